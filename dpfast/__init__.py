@@ -1,0 +1,1 @@
+"""Exact, fast Bayesian inference for Dirichlet process mixtures."""
