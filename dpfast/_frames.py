@@ -1,5 +1,6 @@
 """pandas, Polars and other data frames, through narwhals. Imported only when the data may be one."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,20 +47,17 @@ def read_series(series: Any, where: str) -> Column:
         mask = series.is_null().to_numpy()
         series = series.fill_null(0 if dtype.is_integer() else False)
     categorical = dtype in (nw.Categorical, nw.Enum)
-    values = series.to_numpy()
-    if categorical and values.dtype.kind in "mM":
-        values = np.where(np.isnat(values), np.array(None), values.astype(str))
-    return read_column(values, where, mask, categorical)
+    if categorical and series.implementation.is_pandas():  # to_numpy would change the categories' type at a hole
+        accessor = series.to_native().cat
+        categories = np.fromiter([*accessor.categories, None], object)
+        return read_column(categories, where, categorical=True).take(accessor.codes.to_numpy())
+    return read_column(series.to_numpy(), where, mask, categorical)
 
 
 def replaced(wrapped: Any, values: Mapping[Any, np.ndarray]) -> Any:
     """A native copy with some columns replaced. It keeps the index, and the type of columns that are not numbers."""
     if is_series(wrapped):
-        return (
-            _like(wrapped, next(iter(values.values())))
-            if values
-            else wrapped.to_frame().clone().get_column(wrapped.name).to_native()
-        )
+        return _like(wrapped, *values.values()) if values else copy.deepcopy(wrapped.to_native())
     native = wrapped.clone().to_native()
     if wrapped.implementation.is_pandas_like():  # narwhals can assign only to columns named by text
         for name, column in values.items():
