@@ -16,12 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from ._numerics import log_falling, log_rising
+from ._numerics import log_falling, log_rising, log_sum_exp
 
 _EXACT = 4096
 _NODES_PER_E_FOLD = 1024
 _LAST = 2.0**53
 _NEGLIGIBLE = 45.0  # nats below the largest term
+_BLOCK = 4096  # terms
+
+Blocks = Iterator[tuple[slice, np.ndarray, np.ndarray]]
 
 
 def checked(components: Any) -> Any:
@@ -50,54 +53,54 @@ def log_sums(components: Any, concentration: float, n: int, n_clusters: np.ndarr
     """Return log Σ_k above for each K in `n_clusters`: minus infinity where K is impossible."""
     counts, inverse = np.unique(n_clusters, return_inverse=True)
     sums = np.full(len(counts), -np.inf)
-    for index, _, log_terms in _terms(components, concentration, n, counts):
-        largest = log_terms.max()
-        sums[index] = largest + math.log(np.exp(log_terms - largest).sum())
+    for rows, _, log_terms in _terms(components, concentration, n, counts):
+        sums[rows] = log_sum_exp(log_terms)
     return sums[inverse].reshape(np.shape(n_clusters))
 
 
 def draw(components: Any, concentration: float, n: int, n_clusters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw k given each K in `n_clusters`."""
+    """Draw k given each K in `n_clusters`; with no rows and no clusters, from its prior."""
     counts = np.unique(n_clusters)
     drawn = np.zeros(np.shape(n_clusters), dtype=np.int64)
-    for index, k, log_terms in _terms(components, concentration, n, counts):
-        weights = np.exp(log_terms - log_terms.max())
-        where = n_clusters == counts[index]
-        drawn[where] = rng.choice(k, size=np.count_nonzero(where), p=weights / weights.sum())
+    for rows, k, log_terms in _terms(components, concentration, n, counts):
+        for count, weights in zip(counts[rows], np.exp(log_terms - log_terms.max(axis=1)[:, None]), strict=True):
+            where = n_clusters == count
+            drawn[where] = rng.choice(k, size=np.count_nonzero(where), p=weights / weights.sum())
     if not drawn.all():
         raise ValueError(f"n_clusters of {np.max(n_clusters)} is impossible for {n} rows under these components")
     return drawn
 
 
-def _terms(
-    components: Any, concentration: float, n: int, counts: np.ndarray
-) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """For each possible K in the increasing `counts`, yield its index, the k that matter and their log terms."""
+def _terms(components: Any, concentration: float, n: int, counts: np.ndarray) -> Blocks:
+    """Cover the possible K of the increasing `counts` with blocks: their slice, the k that matter, the log terms."""
     from scipy.special import gammaln
 
     top = int(counts[counts <= n].max(initial=0))
-    k, log_mass = _nodes_that_matter(components, max(32, 1 << top.bit_length()))
-    small, large = np.minimum(concentration * k, n), np.maximum(concentration * k, n)
-    log_mass = log_mass + gammaln(small) - log_rising(large, small)  # B(γk, n), from the side that cancels less
+    k, log_mass = nodes(components, max(32, 1 << top.bit_length()))
+    if n > 0:  # B(γk, n), from the side that cancels less
+        small, large = np.minimum(concentration * k, n), np.maximum(concentration * k, n)
+        log_mass = log_mass + gammaln(small) - log_rising(large, small)
 
-    def halve(start: int, stop: int, window: slice) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def halve(start: int, stop: int, left: int, right: int) -> Blocks:
         # p(k | K) moves right as K grows (a monotone likelihood ratio), so the middle K bounds both halves.
-        if start < stop:
-            middle = (start + stop) // 2
-            log_terms = log_mass[window] + log_falling(k[window], counts[middle])
-            kept = window.start + np.flatnonzero(log_terms > log_terms.max() - _NEGLIGIBLE)
-            yield from halve(start, middle, slice(window.start, kept[-1] + 1))
-            yield middle, k[window], log_terms
-            yield from halve(middle + 1, stop, slice(kept[0], window.stop))
+        middle = (start + stop) // 2
+        whole = (stop - start) * (right - left) <= _BLOCK
+        rows = slice(start, stop) if whole else slice(middle, middle + 1)
+        log_terms = log_mass[left:right] + log_falling(k[left:right], counts[rows, None])
+        yield rows, k[left:right], log_terms
+        if not whole:
+            kept = left + np.flatnonzero(log_terms > log_terms.max() - _NEGLIGIBLE)
+            yield from halve(start, middle, left, kept[-1] + 1)
+            yield from halve(middle + 1, stop, kept[0], right)
 
-    return halve(0, np.count_nonzero(counts <= min(n, k[-1])), slice(0, len(k)))
+    return halve(0, int(np.count_nonzero(counts <= min(n, k[-1]))), 0, len(k))
 
 
 @lru_cache(maxsize=16)
-def _nodes_that_matter(components: Any, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """Drop the nodes that are negligible for every K up to `top`, whatever n is (B(γk, n) falls with k)."""
+def nodes(components: Any, top: int = 32) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values of k that matter for any K up to `top` and any n, and their log prior mass."""
     k, log_mass = _prior_nodes(components, top)
-    log_terms = log_mass + log_falling(k, min(top, k[-1]))
+    log_terms = log_mass + log_falling(k, min(top, k[-1]))  # B(γk, n) falls with k, so it only helps
     stop = np.flatnonzero(log_terms > log_terms.max() - _NEGLIGIBLE)[-1] + 1
     return k[:stop], log_mass[:stop]
 

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from . import _checks, _components
 from ._numerics import TINY, log_falling, log_rising, scalar_log_rising, slice_step, truncated_gamma
-from .priors import Beta, Gamma, Prior
+from .priors import Beta, Gamma
 
 __all__ = ["DirichletProcess", "FiniteDirichlet", "MixtureOfFinite", "PitmanYor", "Process"]
 
@@ -40,7 +40,7 @@ class Process:
     @property
     def learned(self) -> tuple[str, ...]:
         """The names of the hyperparameters that have a prior."""
-        return tuple(name for name, setting in self._settings().items() if isinstance(setting, Prior))
+        return tuple(name for name, setting in self._settings().items() if isinstance(setting, Gamma | Beta))
 
     @property
     def max_clusters(self) -> float:
@@ -49,16 +49,16 @@ class Process:
 
     def initial(self) -> Values:
         """Return the values at which a chain starts."""
-        return self._values(*(s.typical if isinstance(s, Prior) else s for s in self._settings().values()))
+        return self._values(*(s.typical if isinstance(s, Gamma | Beta) else s for s in self._settings().values()))
 
     def draw_prior(self, rng: np.random.Generator) -> Values:
         """Draw values from their prior."""
-        return self._values(*(s.draw(rng) if isinstance(s, Prior) else s for s in self._settings().values()))
+        return self._values(*(s.draw(rng) if isinstance(s, Gamma | Beta) else s for s in self._settings().values()))
 
     def log_prior(self, values: Values) -> float:
         """Return the log prior density of what is learned."""
         pairs = zip(self._settings().values(), values, strict=False)
-        return sum((setting.log_density(value) for setting, value in pairs if isinstance(setting, Prior)), 0.0)
+        return sum((setting.log_density(value) for setting, value in pairs if isinstance(setting, Gamma | Beta)), 0.0)
 
     def update(self, values: Values, sizes: np.ndarray, n: int, rng: np.random.Generator) -> Values:
         """Take a Markov step that leaves p(values | partition) invariant; `sizes` are positive and sum to `n`."""
