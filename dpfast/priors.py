@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dpfast._archive import Saved
+
 from . import _checks
 from ._numerics import TINY, truncated_gamma
 
@@ -14,7 +16,7 @@ __all__ = ["Beta", "Flat", "Gamma", "Normal", "Prior", "Wishart"]
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class Prior(Saved):
     """The base class of priors."""
 
     def __eq__(self, other: object) -> bool:

@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpfast._archive import Saved
+
 from . import _checks, _components
 from ._numerics import TINY, log_falling, log_rising, scalar_log_rising, slice_step, truncated_gamma
 from .priors import Beta, Gamma
@@ -31,7 +33,7 @@ _LARGEST_RATIO = 1e30  # beyond this α / σ, σ is zero to double precision
 _LOG_TINY = math.log(TINY)
 
 
-class Process:
+class Process(Saved):
     """The base class of priors on partitions.
 
     Methods that take `n_clusters`, `alpha` and `sigma` broadcast over them, to serve many draws at once.

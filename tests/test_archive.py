@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse, stats
 
+from dpfast import priors, processes
 from dpfast._archive import FORMAT_VERSION, Saved, read, write
 from dpfast._table import Schema, as_table
 
@@ -81,6 +82,20 @@ TABULATED = stats.rv_discrete(values=([1, 3], [0.25, 0.75]))
 )
 def test_distributions(path, prior):
     assert_array_equal(round_trip(path, prior).cdf(np.arange(8)), prior.cdf(np.arange(8)))
+
+
+def test_priors_and_processes(path):
+    tree = [
+        priors.Normal([0, 1], 2),
+        priors.Wishart(3, np.eye(2)),
+        priors.Flat(),
+        processes.DirichletProcess(),
+        processes.PitmanYor(alpha=priors.Gamma(2, 1, upper=5), discount=priors.Beta(1, 2)),
+        processes.FiniteDirichlet(4, alpha=2),
+    ]
+    assert round_trip(path, tree) == tree
+    finite = round_trip(path, processes.MixtureOfFinite(components=stats.geom(0.3), concentration=2))
+    assert finite.components.pmf(1) == 0.3 and finite.concentration == 2
 
 
 class Impostor(stats.rv_discrete):
