@@ -13,9 +13,9 @@ _COUNTER_WORDS = _ID_WORDS | {"index", "idx", "row", "key", "no", "nr", "serial"
 _CAST = "give it a categorical type or pass family= to model it as it is"
 
 
-def spelling(text: str) -> str:
-    """What is left of a category when case and white space are ignored."""
-    return "".join(text.casefold().split())
+def spelling(level: Level) -> str:
+    """What is left of a category when type, case and white space are ignored."""
+    return "".join(str(level).casefold().split())
 
 
 def fault(column: Column, name: Name, named: bool) -> str | None:
@@ -67,7 +67,7 @@ def _number_as_text(levels: tuple[Level, ...], counts: np.ndarray) -> str | None
     if not numeric.any():
         return None
     words = [level for level, is_number in zip(levels, numeric, strict=True) if not is_number]
-    only_holes = all(spelling(str(word)) in _HOLES for word in words)
+    only_holes = all(spelling(word) in _HOLES for word in words)
     # "1", "2", "3", "4+" are categories; many different numbers with a few stray words are not.
     if not only_holes and not (numeric.sum() > 10 and counts[numeric].sum() >= 0.9 * counts.sum()):
         return None

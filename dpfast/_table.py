@@ -232,9 +232,9 @@ class Table:
             raise ValueError(f"{self._place(first + entry[1])}, row {entry[0]} is {matrix[entry]!s}, {reason}")
 
     def _refuse_respellings(self, index: int, known: Iterable[Level], new: Iterable[Level]) -> None:
-        seen = {_screening.spelling(level): level for level in known if isinstance(level, str)}
+        seen = {_screening.spelling(level): level for level in known}
         for level in new:
-            if isinstance(level, str) and (other := seen.setdefault(_screening.spelling(level), level)) != level:
+            if (other := seen.setdefault(_screening.spelling(level), level)) != level:
                 raise ValueError(
                     f"{self._place(index)} spells one category in two ways, {other!r} and {level!r}: make them the "
                     "same, or give the column a categorical type if they do differ"
@@ -286,12 +286,20 @@ class Schema(Saved):
             data = np.reshape(data, 1)
         if isinstance(data, list | tuple | range):
             data = _containers.from_list(data, argument)
-        if not one_column and len(getattr(data, "shape", ())) == 1 and not getattr(data.dtype, "names", None):
-            if self.named and hasattr(data, "keys") and set(data.keys()) & set(self.names) - set(range(len(data))):
-                data = dict(data.items())  # one row of a pandas frame
-            else:
+        if len(getattr(data, "shape", ())) == 1 and not getattr(data.dtype, "names", None):
+            if self._labels_a_row(data, one_column):
+                data = dict(data.items())
+            elif not one_column:
                 data = (data if hasattr(data, "tocsr") else np.asanyarray(data)).reshape((1, -1))
         return Table(argument, *_containers.read(data, argument, self.names if self.named else None))
+
+    def _labels_a_row(self, data: Any, one_column: bool) -> bool:
+        """Whether one-dimensional data is a row of a pandas frame: a series with our column names as its index."""
+        if not (self.named and hasattr(data, "index") and hasattr(data, "keys")):
+            return False
+        if one_column:  # a column's own index may hold such labels by chance
+            return data.name not in self.names and any(isinstance(name, str) and name in data for name in self.names)
+        return any(name in data for name in self.names)
 
 
 @lru_cache(maxsize=8)

@@ -265,6 +265,8 @@ def test_two_spellings_are_refused_unless_declared():
         as_table(sexes).levels("sex")
     with pytest.raises(ValueError, match="'Male' and 'male '"):
         as_table(sexes[1:]).codes("sex", ("Female", "Male"))
+    with pytest.raises(ValueError, match="'1' and 1"):
+        as_table([1]).codes(0, ("1", "2+"))
     declared = as_table(sexes.astype("category"))
     assert declared.codes("sex", ("Female", "Male")).tolist() == [1, 2, 0]
     assert as_table(sexes).codes("sex", declared.levels("sex")).tolist() == [1, 2, 0]
@@ -339,6 +341,8 @@ def test_new_arrays_are_matched_by_position():
     assert_array_equal(single.match(3).numbers(), [[3]])
     assert_array_equal(pair.match([1, 2], optional=["a"]).numbers(), [[np.nan, 1], [np.nan, 2]])
     assert_array_equal(pair.match([[1, 2]], optional=["a"]).numbers(), [[1, 2]])
+    assert_array_equal(pair.match(pd.Series({"b": 2, "a": 1}), optional=["a"]).numbers(), [[1, 2]])
+    assert pair.match(pd.Series({"b": 2, "a": 1}, name="b"), optional=["a"]).n_rows == 2
     for wrong in 1, [1, 2, 3], np.ones((2, 3)):
         with pytest.raises(ValueError, match="x must have 2 columns"):
             pair.match(wrong)
