@@ -10,6 +10,7 @@ import numpy as np
 from dpfast._archive import Saved
 
 from . import _checks
+from ._archive import Saved
 from ._numerics import TINY, truncated_gamma
 
 __all__ = ["Beta", "Flat", "Gamma", "Normal", "Prior", "Wishart"]

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from dpfast._archive import Saved
 
 from . import _checks, _components
+from ._archive import Saved
 from ._numerics import TINY, log_falling, log_rising, scalar_log_rising, slice_step, truncated_gamma
 from .priors import Beta, Gamma
 
@@ -240,7 +241,7 @@ class FiniteDirichlet(Process):
         return alpha, -alpha / self.k
 
     def _unoccupied(self, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
-        return np.maximum(np.subtract(self.k, n_clusters, dtype=float), 0) * np.negative(sigma)
+        return np.maximum(self.k - _broadcast(n_clusters, alpha, sigma), 0) * np.negative(sigma)
 
 
 @dataclass(frozen=True)
