@@ -1,0 +1,26 @@
+"""The Dirichlet process and its relatives as objects: draws from them, and their exact laws.
+
+Wherever a `process` is asked for, a number stands for the Dirichlet process with that concentration.
+"""
+
+from ._laws import alpha_for, expected_clusters, log_probability, n_clusters_pmf
+from ._measure import Mass, Measure, MeasurePosterior, measure, measure_posterior
+from ._partition import partition, urn
+from ._weights import Sticks, dirichlet, stick_breaking
+
+__all__ = [
+    "Mass",
+    "Measure",
+    "MeasurePosterior",
+    "Sticks",
+    "alpha_for",
+    "dirichlet",
+    "expected_clusters",
+    "log_probability",
+    "measure",
+    "measure_posterior",
+    "n_clusters_pmf",
+    "partition",
+    "stick_breaking",
+    "urn",
+]
