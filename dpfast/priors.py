@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._archive import Saved
-
 from . import _checks
 from ._archive import Saved
 from ._numerics import TINY, truncated_gamma

@@ -17,8 +17,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpfast._archive import Saved
-
 from . import _checks, _components
 from ._archive import Saved
 from ._numerics import TINY, log_falling, log_rising, scalar_log_rising, slice_step, truncated_gamma
