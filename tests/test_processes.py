@@ -191,3 +191,11 @@ def test_defaults_and_names():
 def test_bad_arguments_are_named(process, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         process(*arguments)
+
+
+@pytest.mark.parametrize("components", [stats.randint(1, 10**6), stats.poisson(10**5, loc=1), stats.geom(1e-4)])
+def test_wide_priors_on_components_match_the_plain_sum(components):
+    k, n = np.arange(40, 10**6), 50
+    log_terms = components.logpmf(k) + special.gammaln(k + 1) - special.gammaln(k - 39)
+    plain = special.logsumexp(log_terms + special.gammaln(k) - special.gammaln(k + n))
+    assert MixtureOfFinite(components).log_v(n, 40, 1.0, -1.0) == pytest.approx(plain, abs=1e-4)

@@ -44,9 +44,8 @@ def dirichlet(concentration: ArrayLike, *, size: Any = None, log: bool = False, 
     if concentration.ndim == 0 or concentration.shape[-1] == 0:
         raise ValueError(f"concentration needs an entry for each weight, but has shape {concentration.shape}")
     if (bad := (concentration < 0) | (concentration > 1e300)).any():
-        raise ValueError(
-            f"concentration must be from 0 to 1e300, not {concentration[bad][0]} at index {np.argwhere(bad)[0].tolist()}"
-        )
+        index = np.argwhere(bad)[0].tolist()
+        raise ValueError(f"concentration must be from 0 to 1e300, not {concentration[bad][0]} at index {index}")
     if not concentration.any(axis=-1).all():
         raise ValueError("concentration needs a positive entry in each distribution")
     shape = as_shape(size, concentration.size) + concentration.shape
