@@ -55,7 +55,7 @@ def batches(draws: np.ndarray, rows: np.ndarray | None = None) -> Iterator[tuple
             if batch.dtype.kind == "f":
                 batch = np.add(batch, 0.0, dtype=np.float64)  # -0.0 becomes 0.0: equal labels have equal bits
             codes = np.empty(batch.shape, dtype)
-            yield codes, renumber(np.require(batch, requirements="CA").view(f"u{batch.itemsize}"), codes)
+            yield codes, renumber(np.require(batch, requirements=["C", "A"]).view(f"u{batch.itemsize}"), codes)
 
 
 def histories(draws: np.ndarray, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -76,12 +76,12 @@ def by_size(labels: np.ndarray) -> np.ndarray:
     (codes,), (n_clusters,) = next(batches(np.asarray(labels)[None]))
     rank = np.empty(n_clusters, np.intp)
     rank[np.argsort(-np.bincount(codes), kind="stable")] = np.arange(n_clusters)
-    return rank.take(codes)
+    return rank[codes]
 
 
 def overlap(labels: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Return the (K, K') counts of rows in each pair of clusters, for two label vectors that count from 0."""
     shape = int(labels.max()) + 1, int(other.max()) + 1
     cells = np.multiply(labels, shape[1], dtype=np.intp)
-    cells += other
+    cells += other.astype(np.intp, copy=False)
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)

@@ -12,32 +12,35 @@ from dpfast._core.descent import Descent
 from dpfast._labels import by_size
 
 THINNED_LABELS = 2**18  # thin to about this many labels, but within the next two numbers of draws
-MIN_THINNED, MAX_THINNED = 12, 128
+MIN_THINNED, MAX_THINNED = 12, 400
+EFFORT = 4_000_000  # of exploring, however small the input
 WORK_PER_DESCENT = 100_000  # stands for the Python around it
+THOROUGH_ROWS = 30_000  # up to here, a sweep of every row confirms that none can move
 MAX_ROUNDS = 200  # of one descent
 
 
 def minimise(histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Return labels of low cost, given (n, draws) codes and the integer steps f(c + 1) - f(c) of the loss."""
     n, n_draws = histories.shape
-    rng = np.random.default_rng(0)
-    full = Search(histories, n_clusters, step, rng)
+    full = Search(histories, n_clusters, step)
     n_thinned = int(np.clip(THINNED_LABELS // n, MIN_THINNED, MAX_THINNED))
     if n_draws < 2 * n_thinned:
         full.start()
+        full.explore(EFFORT + 20 * histories.size)
     else:
         edges = np.arange(n_thinned + 1) * n_draws // n_thinned
-        chosen = rng.integers(edges[:-1], edges[1:])  # a fixed stride could fall in step with interleaved chains
-        thinned = Search(histories.take(chosen, axis=1), n_clusters[chosen], step, rng)
+        chosen = full.rng.integers(edges[:-1], edges[1:])  # a fixed stride could keep step with interleaved chains
+        thinned = Search(histories.take(chosen, axis=1), n_clusters[chosen], step)
         thinned.start()
-        thinned.explore(4_000_000 + histories.size)
+        thinned.explore(EFFORT + histories.size // 2)
         # A few draws cannot settle a close call. Left split, it is settled on all of them by a cheap merge.
-        finalists = [full.tabulate(labels) for labels in (thinned.best, thinned.finer())]
+        # If nothing stays split, there is one finalist.
+        candidates = {count_clusters(labels): labels for labels in (thinned.finer(), thinned.best)}
+        finalists = [full.tabulate(labels) for labels in candidates.values()]
         for finalist in finalists:
-            while finalist.merge():
-                pass
+            merge_all(finalist)
         full.descend(min(finalists, key=Descent.cost), settle=True)
-    full.explore(8_000_000 + 4 * histories.size)
+        full.explore(EFFORT // 3)
     if not full.settled:
         full.descend(full.tabulate(full.best), settle=True)
     return by_size(full.best)
@@ -46,8 +49,9 @@ def minimise(histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) ->
 class Search:
     """The best partition found so far for one set of draws."""
 
-    def __init__(self, histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray, rng: np.random.Generator):
-        self.histories, self.n_clusters, self.rng = histories, n_clusters, rng
+    def __init__(self, histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) -> None:
+        self.histories, self.n_clusters = histories, n_clusters
+        self.rng = np.random.default_rng(0)
         self.blocks = Blocks(histories, n_clusters, step)
         self.best, self.cost = np.arange(len(histories)), 0  # every row alone
         self.settled = False
@@ -56,22 +60,24 @@ class Search:
     def tabulate(self, labels: np.ndarray) -> Descent:
         """Give each cluster of two or more rows a slot, with some to spare for rows alone."""
         sizes = np.bincount(labels)
-        n_slots = np.count_nonzero(sizes > 1)
+        n_slots, n_alone = int(np.count_nonzero(sizes > 1)), int(np.count_nonzero(sizes == 1))
         slots = np.where(sizes > 1, np.cumsum(sizes > 1) - 1, -1)
-        return Descent(self.blocks, slots[labels], n_slots + 1 + min(np.count_nonzero(sizes == 1), 32))
+        return Descent(self.blocks, slots[labels], n_slots + 1 + min(n_alone, 32))
 
     def descend(self, descent: Descent, settle: bool = False) -> None:
-        """Improve a partition (with `settle`, until no row or pair of clusters can) and keep it if it is the best."""
-        negligible = 0 if settle else len(self.best) // 100
+        """Improve a partition, closely if asked to `settle` it, and keep it if it is the best."""
+        n = len(self.best)
+        negligible = 0 if settle or n < 100 else n // 200
+        thorough = negligible == 0 and n <= THOROUGH_ROWS
         for _ in range(MAX_ROUNDS):
-            changes = descent.sweep()
-            while descent.merge():
-                changes = len(self.best)
-            if changes <= negligible:
-                break
-            for _ in range(MAX_ROUNDS):
-                if descent.sweep(only_doubtful=True) <= negligible // 4:
+            moved = descent.sweep()
+            merged = merge_all(descent)
+            for _ in range(MAX_ROUNDS if moved > negligible else 0):
+                if descent.sweep(within=0.25) <= negligible and descent.sweep(within=1.0) <= negligible:
                     break
+            merged |= merge_all(descent)
+            if moved <= (0 if thorough else n // 4) and not (merged and negligible == 0):
+                break
         self.work += descent.work + WORK_PER_DESCENT
         cost = descent.cost()
         if cost < self.cost or (settle and cost == self.cost):
@@ -92,11 +98,10 @@ class Search:
             turn += 1
 
     def finer(self) -> np.ndarray:
-        """Return the best partition with every split that a fair share of these draws support."""
+        """Return the best partition, split wherever a draw suggests and these draws leave room for doubt."""
         descent = self.tabulate(self.split(self.best))
         descent.sweep()
-        while descent.merge(threshold=0.75):
-            pass
+        merge_all(descent, threshold=0.62)
         return labels_of(descent)
 
     def restart(self, labels: np.ndarray) -> np.ndarray:
@@ -104,16 +109,13 @@ class Search:
         return self.histories[:, self.rng.integers(len(self.n_clusters))].astype(np.intp)
 
     def split(self, labels: np.ndarray) -> np.ndarray:
-        """Cut from every cluster its second largest piece in a draw, and group the rows alone as that draw does."""
-        draw = self.restart(labels)
-        alone = np.bincount(labels)[labels] == 1
-        pieces = by_size(np.where(alone, -1, labels) * len(labels) + draw)
-        parent = np.empty(pieces.max() + 1, np.intp)
-        parent[pieces] = labels
-        order = np.argsort(parent, kind="stable")
-        rank = np.empty_like(order)
-        rank[order] = np.arange(len(order)) - np.searchsorted(parent[order], parent[order])
-        return np.where(alone | (rank[pieces] == 1), labels.max() + 1 + pieces, labels)
+        """Cut every cluster in two as some draw does, and group the rows that are alone as another does."""
+        descent = self.tabulate(labels)
+        draws, codes = descent.choose_cuts(1 - self.rng.random(len(self.n_clusters)))
+        self.work += descent.work
+        slots = descent.slots
+        cut = self.histories[np.arange(len(slots)), draws[slots]] == codes[slots]
+        return np.where(slots < 0, 2 * len(codes) + self.restart(labels), 2 * slots + cut)
 
     def graft(self, labels: np.ndarray) -> np.ndarray:
         """Copy in one cluster of a draw, which may cut across several."""
@@ -124,6 +126,19 @@ class Search:
         """Leave the rows of one cluster alone, to find their places afresh."""
         chosen = labels == self.rng.choice(np.flatnonzero(np.bincount(labels)))
         return np.where(chosen, labels.max() + np.cumsum(chosen), labels)
+
+
+def merge_all(descent: Descent, threshold: float = 0.5) -> bool:
+    """Merge clusters until no pair qualifies; return whether any did."""
+    merged = False
+    while descent.merge(threshold):
+        merged = True
+    return merged
+
+
+def count_clusters(labels: np.ndarray) -> int:
+    """Return the number of clusters of two or more rows."""
+    return int(np.count_nonzero(np.bincount(labels) > 1))
 
 
 def labels_of(descent: Descent) -> np.ndarray:

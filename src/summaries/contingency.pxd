@@ -13,6 +13,7 @@ cdef class Tables:
     cdef Blocks draws
     cdef Py_ssize_t n_rows, n_draws, n_blocks, n_slots
     cdef const int32_t[::1] step
+    cdef const Py_ssize_t[::1] order  # the rows by their first slots: neighbours share blocks, which stay in cache
     cdef int32_t[::1] blocks  # those of the row that was read last, one in each draw
     cdef int64_t[::1] affinity  # by slot: the sum over that row's blocks of step[other rows in the cell]
     cdef int32_t[::1] candidates  # the slots whose affinity was written

@@ -10,9 +10,12 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
+cdef extern from "row_sums.h" nogil:
+    void add_rows(const int32_t* matrix, Py_ssize_t width, const int32_t* rows, Py_ssize_t n, int64_t* totals)
+
 cdef enum:
-    LANES = 8
-    MAX_DENSE_SLOTS = 96
+    LANES = 4
+    MAX_DENSE_SLOTS = 192
     WORK_BETWEEN_SIGNAL_CHECKS = 1 << 24
 
 ctypedef fused code_t:
@@ -62,6 +65,7 @@ cdef class Tables:
             raise ValueError("slots must give each row a number from -1 to n_slots - 1")
         self.draws, self.step, self.n_slots = draws, draws.step, n_slots
         self.n_rows, self.n_draws, self.n_blocks = draws.n_rows, draws.n_draws, draws.n_blocks
+        self.order = np.argsort(slots.astype(np.min_scalar_type(-n_slots)), kind="stable")  # a radix sort if narrow
         self.blocks = np.empty(self.n_draws, np.int32)
         self.affinity = np.zeros(n_slots, np.int64)
         self.candidates = np.arange(n_slots + 1, dtype=np.int32)
@@ -110,7 +114,8 @@ cdef class DenseTables(Tables):
             raise ValueError("n_slots must fill whole vectors")
         self.run = (2**31 - 1) // self.step[self.n_rows]
         self.counts = np.zeros(self.n_blocks * n_slots, np.int32)
-        cdef Py_ssize_t row, draw
+        self.steps = np.empty(self.n_blocks * n_slots, np.int32)
+        cdef Py_ssize_t row, draw, cell
         cdef int32_t* column
         with nogil:
             for row in range(self.n_rows):
@@ -119,35 +124,25 @@ cdef class DenseTables(Tables):
                     column = &self.counts[slots[row]]
                     for draw in range(self.n_draws):
                         column[self.blocks[draw] * n_slots] += 1
-        self.steps = np.take(self.step, self.counts)
+            for cell in range(self.counts.shape[0]):
+                self.steps[cell] = self.step[self.counts[cell]]
 
     cdef Py_ssize_t score(self, int32_t own) noexcept nogil:
-        cdef Py_ssize_t width = self.n_slots, group, start, stop, draw, lane
+        cdef Py_ssize_t width = self.n_slots, start = 0, draw, slot
         cdef const int32_t* blocks = &self.blocks[0]
         cdef const int32_t* cell
-        cdef int32_t sums[LANES]
         cdef int64_t total = 0
-        for lane in range(width):
-            self.affinity[lane] = 0
-        start = 0
+        for slot in range(width):
+            self.affinity[slot] = 0
         while start < self.n_draws:
-            stop = min(start + self.run, self.n_draws)
-            for group in range(width // LANES):
-                for lane in range(LANES):
-                    sums[lane] = 0
-                for draw in range(start, stop):
-                    cell = &self.steps[group * LANES] + blocks[draw] * width
-                    for lane in range(LANES):
-                        sums[lane] += cell[lane]
-                for lane in range(LANES):
-                    self.affinity[group * LANES + lane] += sums[lane]
-            start = stop
+            add_rows(&self.steps[0], width, blocks + start, min(self.run, self.n_draws - start), &self.affinity[0])
+            start += self.run
         if own >= 0:
             cell = &self.counts[own]
             for draw in range(self.n_draws):
                 total += self.step[cell[blocks[draw] * width] - 1]
             self.affinity[own] = total
-        self.work += (self.n_draws + 16) * width // (2 * LANES)
+        self.work += (self.n_draws + 16) * width // 16
         return width
 
     cdef void add(self, int32_t slot) noexcept nogil:
@@ -166,9 +161,12 @@ cdef class DenseTables(Tables):
 
     cdef Py_ssize_t cells(self, Py_ssize_t block, int32_t* slots, int32_t* counts) noexcept nogil:
         cdef Py_ssize_t slot, found = 0
+        cdef const int32_t* stored = &self.counts[block * self.n_slots]
+        cdef int32_t count
         for slot in range(self.n_slots):
-            slots[found], counts[found] = slot, self.counts[block * self.n_slots + slot]
-            found += counts[found] > 0
+            count = stored[slot]
+            slots[found], counts[found] = slot, count
+            found += count > 0
         return found
 
 
@@ -187,14 +185,13 @@ cdef class SparseTables(Tables):
     cdef Py_ssize_t n_candidates
 
     def __cinit__(self, Blocks draws, const int32_t[::1] slots, Py_ssize_t n_slots):
-        cdef const Py_ssize_t[::1] order = np.argsort(slots)
-        cdef Py_ssize_t i, draw, block, room = 0
+        cdef Py_ssize_t i, row, draw, block, room = 0
         cdef Cell* end
         self.lengths = np.zeros(self.n_blocks, np.int32)
         self.starts = np.empty(self.n_blocks, np.int64)
         with nogil:
             for i in range(self.n_rows):
-                self.read(i)
+                self.read(self.order[i])
                 for draw in range(self.n_draws):
                     self.lengths[self.blocks[draw]] += 1
             for block in range(self.n_blocks):
@@ -204,16 +201,17 @@ cdef class SparseTables(Tables):
         self.storage = np.empty((room + 1, 2), np.int32)
         with nogil:
             for i in range(self.n_rows):  # slot by slot, so a row's cell is the last in its block, or new
-                if slots[order[i]] < 0:
+                row = self.order[i]
+                if slots[row] < 0:
                     continue
-                self.read(order[i])
+                self.read(row)
                 for draw in range(self.n_draws):
                     block = self.blocks[draw]
                     end = self.listed(block) + self.lengths[block]
-                    if self.lengths[block] and (end - 1).slot == slots[order[i]]:
+                    if self.lengths[block] and (end - 1).slot == slots[row]:
                         (end - 1).count += 1
                     else:
-                        end[0] = Cell(slots[order[i]], 1)
+                        end[0] = Cell(slots[row], 1)
                         self.lengths[block] += 1
 
     cdef inline Cell* listed(self, Py_ssize_t block) noexcept nogil:

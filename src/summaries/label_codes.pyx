@@ -62,29 +62,35 @@ def disagreements(const code_t[:, ::1] codes, const Py_ssize_t[::1] ends, const 
     cdef Py_ssize_t n = codes.shape[1], draw, i, k, start, top = np.max(codes)
     if g.shape[0] <= n or top >= n or np.any(np.diff(ends, prepend=0, append=n) < 0):
         raise ValueError("codes, ends and g do not fit together")
-    cdef int32_t[::1] sizes = np.empty(top + 1, np.int32), shared = np.zeros(top + 1, np.int32)
-    cdef uint32_t[::1] met = np.empty(top + 2, np.uint32)
-    result = np.zeros(codes.shape[0])
+    cdef int32_t[::1] sizes = np.zeros(top + 1, np.int32), shared = np.zeros(top + 1, np.int32)
+    cdef int32_t[::1] cell_code = np.empty(n, np.int32), cell_count = np.empty(n, np.int32)
+    result = np.empty(codes.shape[0])
     cdef double[::1] totals = result
-    cdef Py_ssize_t n_met, c
+    cdef Py_ssize_t n_cells, first, c
     cdef code_t code
+    cdef double total
     with nogil:
         for draw in range(codes.shape[0]):
-            sizes[:] = 0
-            for i in range(n):
-                sizes[codes[draw, i]] += 1
-            start = 0
+            start, n_cells, total = 0, 0, 0
             for k in range(ends.shape[0]):
-                n_met = 0
+                first = n_cells
                 for i in range(start, ends[k]):
-                    code = met[n_met] = codes[draw, i]
-                    n_met += shared[code] == 0
+                    code = codes[draw, i]
+                    if shared[code] == 0:
+                        cell_code[n_cells] = code
+                        n_cells += 1
                     shared[code] += 1
-                for i in range(n_met):
-                    c = shared[met[i]]
-                    shared[met[i]] = 0
-                    totals[draw] += c * ((g[ends[k] - start] - g[c]) + (g[sizes[met[i]]] - g[c]))
+                for i in range(first, n_cells):
+                    c = cell_count[i] = shared[cell_code[i]]
+                    shared[cell_code[i]] = 0
+                    sizes[cell_code[i]] += c
+                    total += c * (g[ends[k] - start] - g[c])
                 start = ends[k]
+            for i in range(n_cells):
+                total += cell_count[i] * (g[sizes[cell_code[i]]] - g[cell_count[i]])
+            for i in range(n_cells):
+                sizes[cell_code[i]] = 0
+            totals[draw] = total
     return result
 
 
