@@ -13,6 +13,7 @@ from dpfast._labels import by_size
 
 THINNED_LABELS = 2**18  # thin to about this many labels, but within the next two numbers of draws
 MIN_THINNED, MAX_THINNED = 12, 400
+SKETCH_ROWS, SKETCH_DRAWS = 1000, 64
 EFFORT = 4_000_000  # of exploring, however small the input
 WORK_PER_DESCENT = 100_000  # stands for the Python around it
 THOROUGH_ROWS = 30_000  # up to here, a sweep of every row confirms that none can move
@@ -27,12 +28,12 @@ def minimise(histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) ->
     if n_draws < 2 * n_thinned:
         full.start()
         full.explore(EFFORT + 20 * histories.size)
+        regroup(full, full)
     else:
-        edges = np.arange(n_thinned + 1) * n_draws // n_thinned
-        chosen = full.rng.integers(edges[:-1], edges[1:])  # a fixed stride could keep step with interleaved chains
-        thinned = Search(histories.take(chosen, axis=1), n_clusters[chosen], step)
+        thinned = full.subset(np.s_[:], n_thinned)
         thinned.start()
         thinned.explore(EFFORT + histories.size // 2)
+        regroup(full, thinned)
         # A few draws cannot settle a close call. Left split, it is settled on all of them by a cheap merge.
         # If nothing stays split, there is one finalist.
         candidates = {count_clusters(labels): labels for labels in (thinned.finer(), thinned.best)}
@@ -50,12 +51,23 @@ class Search:
     """The best partition found so far for one set of draws."""
 
     def __init__(self, histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) -> None:
-        self.histories, self.n_clusters = histories, n_clusters
+        self.histories, self.n_clusters, self.step = histories, n_clusters, step
         self.rng = np.random.default_rng(0)
         self.blocks = Blocks(histories, n_clusters, step)
         self.best, self.cost = np.arange(len(histories)), 0  # every row alone
         self.settled = False
         self.work = 0
+
+    def spread(self, total: int, count: int) -> np.ndarray:
+        """Return one index from each of `count` equal stretches: a fixed stride could keep step with the input."""
+        edges = np.arange(count + 1) * total // count
+        return self.rng.integers(edges[:-1], edges[1:])
+
+    def subset(self, rows: np.ndarray | slice, n_draws: int) -> "Search":
+        """Return a new search on these rows and at most `n_draws` of the draws."""
+        chosen = self.spread(len(self.n_clusters), min(n_draws, len(self.n_clusters)))
+        histories = self.histories[rows].take(chosen, axis=1)
+        return Search(histories, self.n_clusters[chosen], self.step[: len(histories) + 1])
 
     def tabulate(self, labels: np.ndarray) -> Descent:
         """Give each cluster of two or more rows a slot, with some to spare for rows alone."""
@@ -84,10 +96,13 @@ class Search:
             self.best, self.cost, self.settled = labels_of(descent), cost, negligible == 0
 
     def start(self) -> None:
-        """Descend from a single cluster, and from a draw with the median number of clusters."""
-        typical = np.argsort(self.n_clusters, kind="stable")[len(self.n_clusters) // 2]
+        """Descend from a single cluster, and from a draw."""
         self.descend(self.tabulate(np.zeros_like(self.best)))
-        self.descend(self.tabulate(self.histories[:, typical]))
+        self.descend(self.tabulate(self.typical()))
+
+    def typical(self) -> np.ndarray:
+        """Return a draw with the median number of clusters."""
+        return self.histories[:, np.argsort(self.n_clusters, kind="stable")[len(self.n_clusters) // 2]]
 
     def explore(self, budget: int) -> None:
         """Descend from one proposal after another, until the work so far passes `budget`."""
@@ -126,6 +141,23 @@ class Search:
         """Leave the rows of one cluster alone, to find their places afresh."""
         chosen = labels == self.rng.choice(np.flatnonzero(np.bincount(labels)))
         return np.where(chosen, labels.max() + np.cumsum(chosen), labels)
+
+
+def regroup(full: Search, search: Search) -> None:
+    """Where the best partition lumps the draws' clusters together, try other groupings on a sketch of a few rows."""
+    n = len(search.best)
+    pairs, pairs_in_draw = (np.sum(np.bincount(labels) ** 2) for labels in (search.best, search.typical()))
+    if n < 2 * SKETCH_ROWS or pairs < max(1.2 * pairs_in_draw, n * n / 50):
+        return
+    rows = full.spread(n, SKETCH_ROWS)
+    sketch = full.subset(rows, SKETCH_DRAWS)
+    sketch.descend(sketch.tabulate(search.best[rows]), settle=True)
+    known = sketch.cost
+    sketch.explore(EFFORT + 8000 * min(len(full.n_clusters), 1000))  # longer where a sweep of all draws is dear
+    if sketch.cost < known:
+        labels = np.arange(n) + sketch.best.max() + 1  # the other rows start alone
+        labels[rows] = sketch.best
+        search.descend(search.tabulate(labels))
 
 
 def merge_all(descent: Descent, threshold: float = 0.5) -> bool:

@@ -96,6 +96,16 @@ def test_whole_clusters_are_split_and_merged(loss, n_draws):
     np.testing.assert_array_equal(point_estimate(draws, loss), _labels.by_size(best))
 
 
+def test_blurred_clusters_are_lumped_well():
+    # Sixteen clusters on a grid overlap so much that the four quadrants have a lower VI than they do.
+    rng = np.random.default_rng(0)
+    position = rng.uniform(0, 4, (2, 6000))
+    across, down = (position + rng.logistic(0, 0.28, (120, 2, 6000))).clip(0, 3).astype(int).swapaxes(0, 1)
+    draws = 4 * across + down
+    quadrants, cells = (expected_loss([4, 1] @ (position // side), draws) for side in (2, 1))
+    assert expected_loss(point_estimate(draws), draws) <= quadrants < cells
+
+
 @both_losses
 @pytest.mark.parametrize(("n", "n_clusters"), [(20_000, 5), (4000, 400), (3000, 1000)])
 def test_noise_is_averaged_away(loss, n, n_clusters):
