@@ -28,19 +28,21 @@ def minimise(histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) ->
     if n_draws < 2 * n_thinned:
         full.start()
         full.explore(EFFORT + 20 * histories.size)
-        regroup(full, full)
+        if full.lumps():
+            regroup(full, full)
     else:
         thinned = full.subset(np.s_[:], n_thinned)
         thinned.start()
         thinned.explore(EFFORT + histories.size // 2)
-        regroup(full, thinned)
+        candidates = [thinned.best]
+        if thinned.lumps():
+            regroup(full, thinned)
+            candidates += [thinned.best, np.zeros_like(thinned.best)]
         # A few draws cannot settle a close call. Left split, it is settled on all of them by a cheap merge.
-        # If nothing stays split, there is one finalist.
-        candidates = {count_clusters(labels): labels for labels in (thinned.finer(), thinned.best)}
-        finalists = [full.tabulate(labels) for labels in candidates.values()]
-        for finalist in finalists:
-            merge_all(finalist)
-        full.descend(min(finalists, key=Descent.cost), settle=True)
+        finer = thinned.finer()
+        if count_clusters(finer) > count_clusters(thinned.best):
+            candidates.append(finer)
+        full.descend(min(map(full.merged, distinct(candidates)), key=Descent.cost), settle=True)
         full.explore(EFFORT // 3)
     if not full.settled:
         full.descend(full.tabulate(full.best), settle=True)
@@ -76,6 +78,12 @@ class Search:
         slots = np.where(sizes > 1, np.cumsum(sizes > 1) - 1, -1)
         return Descent(self.blocks, slots[labels], n_slots + 1 + min(n_alone, 32))
 
+    def merged(self, labels: np.ndarray) -> Descent:
+        """Tabulate a partition and make every merge that lowers its cost."""
+        descent = self.tabulate(labels)
+        merge_all(descent)
+        return descent
+
     def descend(self, descent: Descent, settle: bool = False) -> None:
         """Improve a partition, closely if asked to `settle` it, and keep it if it is the best."""
         n = len(self.best)
@@ -103,6 +111,11 @@ class Search:
     def typical(self) -> np.ndarray:
         """Return a draw with the median number of clusters."""
         return self.histories[:, np.argsort(self.n_clusters, kind="stable")[len(self.n_clusters) // 2]]
+
+    def lumps(self) -> bool:
+        """Return whether the best partition has large clusters that each take in several of a draw's."""
+        pairs, pairs_in_draw = (int(np.sum(np.bincount(labels) ** 2)) for labels in (self.best, self.typical()))
+        return pairs > max(1.2 * pairs_in_draw, len(self.best) ** 2 / 50)
 
     def explore(self, budget: int) -> None:
         """Descend from one proposal after another, until the work so far passes `budget`."""
@@ -144,10 +157,9 @@ class Search:
 
 
 def regroup(full: Search, search: Search) -> None:
-    """Where the best partition lumps the draws' clusters together, try other groupings on a sketch of a few rows."""
+    """Try other groupings of the large clusters on a sketch of a few rows, where descents are cheap."""
     n = len(search.best)
-    pairs, pairs_in_draw = (np.sum(np.bincount(labels) ** 2) for labels in (search.best, search.typical()))
-    if n < 2 * SKETCH_ROWS or pairs < max(1.2 * pairs_in_draw, n * n / 50):
+    if n < 2 * SKETCH_ROWS:
         return
     rows = full.spread(n, SKETCH_ROWS)
     sketch = full.subset(rows, SKETCH_DRAWS)
@@ -166,6 +178,11 @@ def merge_all(descent: Descent, threshold: float = 0.5) -> bool:
     while descent.merge(threshold):
         merged = True
     return merged
+
+
+def distinct(candidates: list[np.ndarray]) -> list[np.ndarray]:
+    """Return the partitions without repeats."""
+    return list({labels.tobytes(): labels for labels in map(by_size, candidates)}.values())
 
 
 def count_clusters(labels: np.ndarray) -> int:

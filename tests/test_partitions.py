@@ -106,6 +106,15 @@ def test_blurred_clusters_are_lumped_well():
     assert expected_loss(point_estimate(draws), draws) <= quadrants < cells
 
 
+@pytest.mark.parametrize("blur", [0.41, 0.43, 0.45])
+def test_a_few_draws_do_not_outvote_a_single_cluster(blur):
+    rng = np.random.default_rng(0)
+    position = rng.uniform(0, 4, (2, 20_000))
+    across, down = (position + rng.logistic(0, blur, (80, 2, 20_000))).clip(0, 3).astype(int).swapaxes(0, 1)
+    draws = 4 * across + down
+    assert expected_loss(point_estimate(draws), draws) <= expected_loss(np.zeros(20_000), draws)
+
+
 @both_losses
 @pytest.mark.parametrize(("n", "n_clusters"), [(20_000, 5), (4000, 400), (3000, 1000)])
 def test_noise_is_averaged_away(loss, n, n_clusters):
