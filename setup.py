@@ -1,7 +1,7 @@
 """Compile each src/**/NAME.pyx into the module dpfast._core.NAME.
 
 DPFAST_CHECKS=1 turns bounds checks on. No flag here depends on the build machine: the AVX2 kernels
-are chosen at run time (src/vector.h).
+are chosen at run time (src/numerics/dispatch.h).
 """
 
 import os
@@ -30,11 +30,13 @@ def extension(name: str, source: Path) -> Extension:
         f"{PACKAGE}.{name}",
         [source.as_posix()],
         depends=HEADERS,
-        include_dirs=["src", np.get_include()],
+        include_dirs=["src/numerics", np.get_include()],
         library_dirs=[str(NUMPY_RANDOM)] * draws_variates,
         libraries=["npyrandom"] * draws_variates + ["m"] * (sys.platform != "win32"),
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-fno-math-errno", "-g" if CHECKS else "-g0"],
+        extra_compile_args=[]
+        if sys.platform == "win32"
+        else ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-unused-const-variable", "-g" if CHECKS else "-g0"],
         py_limited_api=True,
     )
 
@@ -52,6 +54,7 @@ setup(
             "language_level": 3,
             "boundscheck": CHECKS,
             "initializedcheck": CHECKS,
+            "show_performance_hints": False,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,

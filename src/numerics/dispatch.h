@@ -1,0 +1,43 @@
+/* Compile kernels.h for every processor and, on x86-64, again for AVX2 with FMA. */
+#include <float.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "vector.h"
+
+#define TILE DPFAST_TILE
+#define Size ptrdiff_t
+#ifdef _MSC_VER
+#define INLINE static __forceinline
+#else
+#define INLINE static inline __attribute__((always_inline))
+#endif
+
+#define DPFAST_LANES 1
+#include "kernels.h"
+
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#include <immintrin.h>
+#undef DPFAST_LANES
+#define DPFAST_LANES 4
+#include "kernels.h"
+
+#ifdef _MSC_VER
+#include <intrin.h>
+static const Kernels *tuned_kernels(void) {
+    const int fma_xsave_avx = 1 << 12 | 1 << 27 | 1 << 28;
+    int basic[4], extended[4];
+    __cpuid(basic, 1);
+    if ((basic[2] & fma_xsave_avx) != fma_xsave_avx || (_xgetbv(0) & 6) != 6) return NULL;
+    __cpuidex(extended, 7, 0);
+    return extended[1] & 1 << 5 ? &kernels_avx2 : NULL;
+}
+#else
+static const Kernels *tuned_kernels(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kernels_avx2 : NULL;
+}
+#endif
+
+#else
+static const Kernels *tuned_kernels(void) { return NULL; }
+#endif

@@ -1,0 +1,164 @@
+/* The vector primitives, written once over lanes.h. vector.pxd documents each of them. */
+#include "lanes.h"
+
+#undef EACH
+#define EACH(v) for (int v = 0; v < TILE / WIDTH; v++)
+
+/* x = 2^e m with m in [1/sqrt 2, sqrt 2), and log m = 2 atanh((m - 1)/(m + 1)). For normal x > 0. */
+INLINE TARGET vec NAME(log)(vec x) {
+    vec moved = BITS_ADD(x, 0x00095f619980c433LL);
+    vec e = SUB(BITS_ADD(BITS_RIGHT(moved), 0x4330000000000000LL), SPLAT(4503599627370496.0 + 1023));
+    vec m = BITS_ADD(BITS_AND(moved, 0x000fffffffffffffLL), 0x3fe6a09e667f3bcdLL);
+    vec f = DIV(SUB(m, SPLAT(1)), ADD(m, SPLAT(1))), s = MUL(f, f), s2 = MUL(s, s), s4 = MUL(s2, s2);
+    vec low = FMA(FMA(s, SPLAT(2. / 7), SPLAT(2. / 5)), s2, FMA(s, SPLAT(2. / 3), SPLAT(2)));
+    vec high = FMA(FMA(s, SPLAT(2. / 15), SPLAT(2. / 13)), s2, FMA(s, SPLAT(2. / 11), SPLAT(2. / 9)));
+    return FMA(FMA(FMA(s4, SPLAT(2. / 17), high), s4, low), f, MUL(e, SPLAT(0.6931471805599453)));
+}
+
+/* exp x = 2^k exp r with |r| <= log(2)/2. Zero below -600, so that products stay clear of subnormals. */
+INLINE TARGET vec NAME(exp)(vec x) {
+    const double rounder = 6755399441055744.0 + 1023; /* leaves k + 1023 in the low bits */
+    vec capped = MIN(x, SPLAT(600));
+    vec biased = FMA(capped, SPLAT(1.4426950408889634), SPLAT(rounder));
+    vec r = FMA(SUB(biased, SPLAT(rounder)), SPLAT(-0.6931471805599453), capped), r2 = MUL(r, r), r4 = MUL(r2, r2);
+    vec low = FMA(FMA(r, SPLAT(1. / 6), SPLAT(1. / 2)), r2, ADD(r, SPLAT(1)));
+    vec middle = FMA(FMA(r, SPLAT(1. / 5040), SPLAT(1. / 720)), r2, FMA(r, SPLAT(1. / 120), SPLAT(1. / 24)));
+    vec high = FMA(FMA(r, SPLAT(1. / 39916800), SPLAT(1. / 3628800)), r2, FMA(r, SPLAT(1. / 362880), SPLAT(1. / 40320)));
+    return IF_ABOVE(x, SPLAT(-600), MUL(FMA(FMA(high, r4, middle), r4, low), BITS_LEFT(biased)));
+}
+
+static TARGET void NAME(logarithm)(const double *values, Size count, double *out) {
+    for (Size i = 0; i < count * TILE; i += WIDTH) STORE(out + i, NAME(log)(LOAD(values + i)));
+}
+
+static TARGET void NAME(exponentiate)(const double *scores, Size count, const double *shift, double *weights) {
+    vec by[TILE / WIDTH];
+    EACH(v) by[v] = LOAD(shift + v * WIDTH);
+    for (Size k = 0; k < count * TILE; k += TILE)
+        EACH(v) STORE(weights + k + v * WIDTH, NAME(exp)(SUB(LOAD(scores + k + v * WIDTH), by[v])));
+}
+
+static TARGET void NAME(normalise)(const double *scores, Size count, double *shift, double *weights) {
+    vec top[TILE / WIDTH];
+    EACH(v) top[v] = SPLAT(-DBL_MAX);
+    for (Size k = 0; k < count * TILE; k += TILE) EACH(v) top[v] = MAX(LOAD(scores + k + v * WIDTH), top[v]);
+    EACH(v) STORE(shift + v * WIDTH, top[v]);
+    NAME(exponentiate)(scores, count, shift, weights);
+}
+
+static TARGET void NAME(total)(const double *weights, const double *masses, Size count, double *out) {
+    vec sum[TILE / WIDTH];
+    EACH(v) sum[v] = SPLAT(0);
+    for (Size k = 0; k < count; k++) EACH(v) sum[v] = FMA(SPLAT(masses[k]), LOAD(weights + k * TILE + v * WIDTH), sum[v]);
+    EACH(v) STORE(out + v * WIDTH, sum[v]);
+}
+
+static TARGET void NAME(choose)(double *weights, const double *masses, Size count, const double *uniforms, int *out) {
+    vec sum[TILE / WIDTH], passed[TILE / WIDTH];
+    EACH(v) sum[v] = passed[v] = SPLAT(0);
+    for (Size k = 0; k < count; k++) EACH(v) {
+        sum[v] = FMA(SPLAT(masses[k]), LOAD(weights + k * TILE + v * WIDTH), sum[v]);
+        STORE(weights + k * TILE + v * WIDTH, sum[v]);
+    }
+    EACH(v) sum[v] = MUL(sum[v], LOAD(uniforms + v * WIDTH));
+    for (Size k = 0; k < count - 1; k++)
+        EACH(v) passed[v] = ADD(passed[v], IF_ABOVE(sum[v], LOAD(weights + k * TILE + v * WIDTH), SPLAT(1)));
+    EACH(v) STORE_INTS(out + v * WIDTH, passed[v]);
+}
+
+static TARGET void NAME(student)(const double *terms, Size stride, Size count, const int *own, double *values) {
+    vec owner[TILE / WIDTH];
+    EACH(v) owner[v] = LOAD_INTS(own + v * WIDTH);
+    for (Size k = 0; k < count; k++, terms += stride, values += TILE) {
+        vec here = SPLAT((double)(int)k), constant = SPLAT(terms[0]), exponent = SPLAT(terms[1]), scale = SPLAT(terms[2]);
+        vec own_constant = SPLAT(terms[3]), own_exponent = SPLAT(terms[4]), own_scale = SPLAT(terms[5]);
+        EACH(v) {
+            vec base = FMA(IF_EQUAL(owner[v], here, own_scale, scale), LOAD(values + v * WIDTH), SPLAT(1));
+            base = MAX(base, SPLAT(DBL_MIN));
+            STORE(values + v * WIDTH, FMA(IF_EQUAL(owner[v], here, own_exponent, exponent), NAME(log)(base),
+                                          IF_EQUAL(owner[v], here, own_constant, constant)));
+        }
+    }
+}
+
+/* Rows j..j+height-1 of y = U x, for a tile of x; their D y^2 is added to q. With four rows and two
+ * vectors there are six loads to eight multiply-adds, so arithmetic is the limit and not the cache. */
+INLINE TARGET void NAME(add_rows)(const double *factor, int j, const int height, const double *x, vec *q) {
+    const double *row[4];
+    vec y[4][TILE / WIDTH];
+    for (int r = 0; r < height; r++) {
+        row[r] = factor + (Size)(j + r) * (j + r + 1) / 2;
+        EACH(v) y[r][v] = LOAD(x + (j + r) * TILE + v * WIDTH);
+    }
+    for (int i = 0; i < j; i++)
+        for (int r = 0; r < height; r++) EACH(v) y[r][v] = FMA(SPLAT(row[r][i]), LOAD(x + i * TILE + v * WIDTH), y[r][v]);
+    for (int r = 0; r < height; r++) {
+        for (int i = 0; i < r; i++)
+            EACH(v) y[r][v] = FMA(SPLAT(row[r][j + i]), LOAD(x + (j + i) * TILE + v * WIDTH), y[r][v]);
+        EACH(v) q[v] = FMA(MUL(y[r][v], SPLAT(row[r][j + r])), y[r][v], q[v]);
+    }
+}
+
+INLINE TARGET void NAME(distances_of)(const int d, const double *mean, Size stride, Size count, const double *tile,
+                                      double *x, const int normal, double *out) {
+    for (Size k = 0; k < count; k++, mean += stride, out += TILE) {
+        vec q[TILE / WIDTH];
+        EACH(v) q[v] = SPLAT(0);
+        for (int i = 0; i < d; i++)
+            EACH(v) STORE(x + i * TILE + v * WIDTH, SUB(LOAD(tile + i * TILE + v * WIDTH), SPLAT(mean[i])));
+        if (d % 4 == 1) NAME(add_rows)(mean + d, 0, 1, x, q);
+        if (d % 4 == 2) NAME(add_rows)(mean + d, 0, 2, x, q);
+        if (d % 4 == 3) NAME(add_rows)(mean + d, 0, 3, x, q);
+        for (int j = d % 4; j < d; j += 4) NAME(add_rows)(mean + d, j, 4, x, q);
+        EACH(v) STORE(out + v * WIDTH, normal ? FMA(q[v], SPLAT(-0.5), SPLAT(mean[-1])) : q[v]);
+    }
+}
+
+static TARGET void NAME(distances)(int d, const double *mean, Size stride, Size count, const double *tile,
+                                   double *scratch, int normal, double *out) {
+    double x[8 * TILE]; /* stays in registers where the compiler knows d */
+    switch (d) {
+    case 1: NAME(distances_of)(1, mean, stride, count, tile, x, normal, out); break;
+    case 2: NAME(distances_of)(2, mean, stride, count, tile, x, normal, out); break;
+    case 3: NAME(distances_of)(3, mean, stride, count, tile, x, normal, out); break;
+    case 4: NAME(distances_of)(4, mean, stride, count, tile, x, normal, out); break;
+    case 5: NAME(distances_of)(5, mean, stride, count, tile, x, normal, out); break;
+    case 6: NAME(distances_of)(6, mean, stride, count, tile, x, normal, out); break;
+    case 7: NAME(distances_of)(7, mean, stride, count, tile, x, normal, out); break;
+    case 8: NAME(distances_of)(8, mean, stride, count, tile, x, normal, out); break;
+    default: NAME(distances_of)(d, mean, stride, count, tile, scratch, normal, out);
+    }
+}
+
+INLINE TARGET void NAME(add_multiple)(double *out, double weight, const double *x, Size length) {
+    Size i = 0;
+    for (; i + WIDTH <= length; i += WIDTH) STORE(out + i, FMA(SPLAT(weight), LOAD(x + i), LOAD(out + i)));
+    for (Size end = i + length % WIDTH; i < end; i++) out[i] += weight * x[i];
+}
+
+static TARGET void NAME(add_outer)(int d, double *matrix, double weight, const double *x) {
+    for (int j = 0; j < d; matrix += ++j) NAME(add_multiple)(matrix, weight * x[j], x, j + 1);
+}
+
+static TARGET void NAME(multiply)(int d, const double *factor, const double *x, double *out) {
+    for (int j = 0; j < d; factor += ++j) {
+        vec sum = SPLAT(0);
+        double rest = x[j];
+        int i = 0;
+        for (; i + WIDTH <= j; i += WIDTH) sum = FMA(LOAD(factor + i), LOAD(x + i), sum);
+        for (int end = i + (unsigned)j % WIDTH; i < end; i++) rest += factor[i] * x[i];
+        out[j] = SUM(sum) + rest;
+    }
+}
+
+static TARGET void NAME(multiply_transposed)(int d, const double *factor, const double *x, double *out) {
+    for (int j = 0; j < d; factor += ++j) {
+        NAME(add_multiple)(out, x[j], factor, j);
+        out[j] = x[j];
+    }
+}
+
+static const Kernels NAME(kernels) = {
+    NAME(logarithm), NAME(exponentiate), NAME(normalise), NAME(total), NAME(choose), NAME(student),
+    NAME(distances), NAME(add_outer), NAME(multiply), NAME(multiply_transposed),
+};

@@ -1,0 +1,22 @@
+/* The table of vector primitives. vector.pxd documents them; dispatch.h fills it. */
+#ifndef DPFAST_VECTOR_H
+#define DPFAST_VECTOR_H
+
+#include <stddef.h>
+
+enum { DPFAST_TILE = 8 };
+
+typedef struct {
+    void (*logarithm)(const double *, ptrdiff_t, double *);
+    void (*exponentiate)(const double *, ptrdiff_t, const double *, double *);
+    void (*normalise)(const double *, ptrdiff_t, double *, double *);
+    void (*total)(const double *, const double *, ptrdiff_t, double *);
+    void (*choose)(double *, const double *, ptrdiff_t, const double *, int *);
+    void (*student)(const double *, ptrdiff_t, ptrdiff_t, const int *, double *);
+    void (*distances)(int, const double *, ptrdiff_t, ptrdiff_t, const double *, double *, int, double *);
+    void (*add_outer)(int, double *, double, const double *);
+    void (*multiply)(int, const double *, const double *, double *);
+    void (*multiply_transposed)(int, const double *, const double *, double *);
+} Kernels;
+
+#endif

@@ -1,0 +1,36 @@
+# Vector primitives. A tile is TILE rows of data, one to a lane; a "block" of `count` lines holds a
+# value for each line and lane at [line * TILE + lane]. Triangular and symmetric matrices are packed by
+# rows of the lower triangle. A "factor" (see triangular.pxd) is a unit triangle U with D on its diagonal.
+
+cdef extern from "vector.h" nogil:
+    enum:
+        TILE "DPFAST_TILE"
+
+    ctypedef struct Kernels:
+        # out = log(values), for a block of positive normal numbers.
+        void logarithm(const double* values, ptrdiff_t count, double* out) noexcept nogil
+        # weights = exp(scores - shift[lane]), to 1e-13; zero for NaN and below exp(-600), capped at exp(600).
+        void exponentiate(const double* scores, ptrdiff_t count, const double* shift, double* weights) noexcept nogil
+        # The same, after setting shift[lane] to the lane's largest score.
+        void normalise(const double* scores, ptrdiff_t count, double* shift, double* weights) noexcept nogil
+        # out[lane] = sum over lines of masses[line] * weights.
+        void total(const double* weights, const double* masses, ptrdiff_t count, double* out) noexcept nogil
+        # Draw a line for each lane in proportion to masses * weights, which become cumulative sums.
+        void choose(double* weights, const double* masses, ptrdiff_t count, const double* uniforms,
+                    int* out) noexcept nogil
+        # values = c + e log(1 + s values), with (c, e, s) at terms[line * stride]; the three terms
+        # after those serve the lanes where own[lane] == line.
+        void student(const double* terms, ptrdiff_t stride, ptrdiff_t count, const int* own,
+                     double* values) noexcept nogil
+        # q = (x - m)' U' D U (x - m), with m at mean[line * stride] and the factor after it. With `normal`,
+        # c - q/2 for the c just before m. `tile` and `scratch` are blocks of d lines.
+        void distances(int d, const double* mean, ptrdiff_t stride, ptrdiff_t count, const double* tile,
+                       double* scratch, int normal, double* out) noexcept nogil
+        # matrix += weight x x'
+        void add_outer(int d, double* matrix, double weight, const double* x) noexcept nogil
+        # out = U x, and out = U' x. The two vectors must not overlap.
+        void multiply(int d, const double* factor, const double* x, double* out) noexcept nogil
+        void multiply_transposed(int d, const double* factor, const double* x, double* out) noexcept nogil
+
+
+cdef Kernels vector
