@@ -1,0 +1,17 @@
+from typing import Any
+
+import numpy as np
+
+from dpfast._core.family import DenseFamily
+from dpfast._core.gaussian_prior import GaussianPrior
+
+class Gaussian(DenseFamily):
+    def __init__(
+        self,
+        values: np.ndarray,
+        hyper: np.ndarray,
+        dof: float,
+        prior: GaussianPrior,
+        widths: np.ndarray | None = None,
+        **reading: Any,
+    ) -> None: ...

@@ -1,0 +1,7 @@
+import numpy as np
+
+from dpfast._core.state import Move
+
+class Gibbs(Move):
+    def __init__(self, chances: np.ndarray | None = None, large: int = 50) -> None: ...
+    def learn(self, leaving: np.ndarray | None, rate: float) -> None: ...

@@ -1,0 +1,18 @@
+from dpfast._core.state import Move
+
+class SplitMerge(Move):
+    proposals: int
+    splits: int
+    merges: int
+    accepted_splits: int
+    accepted_merges: int
+    work: float
+    def __init__(
+        self,
+        proposals: int = 1,
+        scans: int = 0,
+        guided: float = 0.0,
+        growth: float = 0.25,
+        survival: float = 1.0,
+        pilot: int = 512,
+    ) -> None: ...

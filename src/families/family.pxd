@@ -1,0 +1,79 @@
+# The contract between a conjugate family and the moves.
+#
+# A cluster is `width` doubles that the caller owns: first its sufficient statistics, all zero when it is
+# empty, then whatever the family caches from them and the hyperparameters. Clusters lie `stride` apart.
+# Rows of data come a tile at a time: `load` takes up to TILE of them, one to a lane, and the methods after
+# it speak of those lanes. Scores are blocks, out[cluster * TILE + lane]; lanes past the last row may hold
+# anything. An instance has scratch space, so each thread needs its own.
+#
+# A family needs only `accumulate` and `log_marginal`. All else has a default or is optional.
+
+from numpy.random cimport bitgen_t
+
+from dpfast._core.vector cimport TILE
+
+
+cdef class Family:
+    cdef readonly Py_ssize_t n_rows, width, n_hyper
+    cdef readonly Py_ssize_t n_parameters   # 0 if the family has no `draw` and `log_likelihood`
+    cdef readonly object statistic_columns  # where in a cluster its statistics are
+    cdef readonly object incomplete_rows    # rows with values that the chain has to impute
+    cdef readonly bint learns               # `update` does something
+    cdef readonly bint has_rounding         # `redraw` does something
+    cdef double[::1] hyper
+    cdef double[::1] spare                  # one cluster's room, for the default `score`
+    cdef int n_lanes
+
+    # Recompute whatever depends on `hyper` alone.
+    cdef void prepare(self) noexcept nogil
+    cdef void load(self, const int* rows, int count) noexcept nogil
+
+    # Add `weight` times a lane's row, or another cluster, to the statistics. Weights may be negative or
+    # fractional. The cache is stale until `refresh`.
+    cdef void accumulate(self, double* cluster, int lane, double weight) noexcept nogil
+    cdef void merge(self, double* cluster, const double* other, double weight) noexcept nogil
+    cdef void refresh(self, double* cluster) noexcept nogil
+    # Add (sign 1) or remove (sign -1) a row, cache included. False means that too many digits were lost,
+    # and that the cluster must be rebuilt from its rows. Never asked to empty a cluster.
+    cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil
+
+    # Log predictive densities. Cluster own[lane] holds that lane's row and another, and is scored as if
+    # without the row; own[lane] is outside 0..count-1 where there is none. Missing values are integrated out.
+    cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
+                    double* out) noexcept nogil
+    # The log density of all of a cluster's rows, parameters integrated out. 0 for an empty cluster.
+    cdef double log_marginal(self, const double* cluster) noexcept nogil
+
+    # A draw from a cluster's posterior, as `n_parameters` doubles in the form that `log_likelihood` reads.
+    cdef void draw(self, const double* cluster, bitgen_t* rng, double* parameters) noexcept nogil
+    # The parameters whose `log_likelihood` is the posterior expectation of the log likelihood.
+    cdef void expect(self, const double* cluster, double* parameters) noexcept nogil
+    cdef void log_likelihood(self, const double* parameters, Py_ssize_t stride, Py_ssize_t count,
+                             double* out) noexcept nogil
+
+    # An exact step on `hyper`, given the occupied clusters. The caller refreshes them afterwards.
+    cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil
+    # An exact step on the latent values behind a row's rounded ones, given its cluster's parameters.
+    cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil
+    # Mark a row's imputed values as missing again; draw them from the predictive of a cluster without it.
+    cdef void forget(self, int row) noexcept nogil
+    cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil
+
+    cdef int load_from(self, Py_ssize_t first) noexcept nogil
+
+
+# A family whose rows are d numbers, read in place from a float32 or float64 array of any layout.
+cdef class DenseFamily(Family):
+    cdef readonly int d
+    cdef double* tile                # a block of d lines: the loaded rows, standardised, NaN where missing
+    cdef double[::1] tile_storage
+    cdef const float[:, :] narrow
+    cdef const double[:, :] wide
+    cdef bint is_narrow
+    cdef const Py_ssize_t[::1] columns
+    cdef const double[::1] center, inverse_spread
+    cdef double[:, ::1] latent       # standardised values that the chain keeps in place of the data
+    cdef bint has_latent
+
+    # The standardised value in the data, whatever `latent` holds.
+    cdef double observed(self, Py_ssize_t row, int column) noexcept nogil

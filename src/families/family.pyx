@@ -1,0 +1,152 @@
+"""The base classes of compiled families. family.pxd states the contract."""
+
+import numpy as np
+
+from libc.math cimport NAN, isnan
+from libc.string cimport memcpy
+
+
+cdef class Family:
+    def __init__(self, Py_ssize_t n_rows, Py_ssize_t n_statistics, Py_ssize_t n_cached=0,
+                 Py_ssize_t n_parameters=0, hyper=()):
+        self.n_rows = n_rows
+        self.width = n_statistics + n_cached
+        self.n_parameters = n_parameters
+        self.statistic_columns = np.arange(n_statistics)
+        self.incomplete_rows = np.empty(0, np.intc)
+        self.hyper = np.array(hyper, float)
+        self.n_hyper = len(self.hyper)
+        self.spare = np.zeros(self.width)
+
+    def get_hyper(self):
+        return np.array(self.hyper)
+
+    def set_hyper(self, values):
+        np.asarray(self.hyper)[:] = values
+        self.prepare()
+
+    cdef void prepare(self) noexcept nogil:
+        pass
+
+    cdef void load(self, const int* rows, int count) noexcept nogil:
+        self.n_lanes = count
+
+    cdef int load_from(self, Py_ssize_t first) noexcept nogil:
+        """Load the tile of consecutive rows that starts at `first`, and return their number."""
+        cdef int[TILE] rows
+        cdef int lane, count = min(<Py_ssize_t>TILE, self.n_rows - first)
+        for lane in range(count):
+            rows[lane] = first + lane
+        self.load(rows, count)
+        return count
+
+    cdef void accumulate(self, double* cluster, int lane, double weight) noexcept nogil:
+        pass
+
+    cdef void merge(self, double* cluster, const double* other, double weight) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.width):
+            cluster[i] += weight * other[i]
+
+    cdef void refresh(self, double* cluster) noexcept nogil:
+        pass
+
+    cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
+        self.accumulate(cluster, lane, sign)
+        self.refresh(cluster)
+        return True
+
+    cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
+                    double* out) noexcept nogil:
+        # A predictive density is a ratio of marginal ones.
+        cdef Py_ssize_t k
+        cdef int lane
+        cdef double before, sign
+        for k in range(count):
+            before = self.log_marginal(clusters + k * stride)
+            for lane in range(self.n_lanes):
+                sign = -1 if own[lane] == k else 1
+                memcpy(&self.spare[0], clusters + k * stride, self.width * sizeof(double))
+                self.shift(&self.spare[0], lane, sign)
+                out[k * TILE + lane] = sign * (self.log_marginal(&self.spare[0]) - before)
+
+    cdef double log_marginal(self, const double* cluster) noexcept nogil:
+        return NAN
+
+    cdef void draw(self, const double* cluster, bitgen_t* rng, double* parameters) noexcept nogil:
+        pass
+
+    cdef void expect(self, const double* cluster, double* parameters) noexcept nogil:
+        pass
+
+    cdef void log_likelihood(self, const double* parameters, Py_ssize_t stride, Py_ssize_t count,
+                             double* out) noexcept nogil:
+        pass
+
+    cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
+        pass
+
+    cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
+        pass
+
+    cdef void forget(self, int row) noexcept nogil:
+        pass
+
+    cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        pass
+
+
+cdef class DenseFamily(Family):
+    def __init__(self, values, n_statistics, n_cached=0, n_parameters=0, hyper=(), *,
+                 columns=None, center=0.0, spread=1.0, latent=None):
+        """Read `(values[:, columns] - center) / spread`, or `latent` in its place."""
+        Family.__init__(self, len(values), n_statistics, n_cached, n_parameters, hyper)
+        every = np.arange(values.shape[1])
+        self.columns = every if columns is None else every[columns]
+        self.d = len(self.columns)
+        self.center = np.full(self.d, center, float)
+        self.inverse_spread = 1 / np.full(self.d, spread, float)
+        self.is_narrow = values.dtype == np.float32
+        if self.is_narrow:
+            self.narrow = values
+        else:
+            self.wide = values
+        self.tile_storage = np.zeros((self.d + 1) * TILE)
+        self.tile = &self.tile_storage[0]
+        self.has_latent = latent is not None
+        if self.has_latent:
+            if latent.shape != (self.n_rows, self.d):
+                raise ValueError("the latent values do not match the data")
+            self.latent = latent
+            self.incomplete_rows = np.flatnonzero(np.isnan(values)[:, self.columns].any(axis=1)).astype(np.intc)
+
+    cdef double observed(self, Py_ssize_t row, int column) noexcept nogil:
+        cdef Py_ssize_t j = self.columns[column]
+        cdef double value = self.narrow[row, j] if self.is_narrow else self.wide[row, j]
+        return (value - self.center[column]) * self.inverse_spread[column]
+
+    cdef void load(self, const int* rows, int count) noexcept nogil:
+        cdef int lane, j
+        cdef Py_ssize_t column
+        cdef double center, factor
+        cdef double* line = self.tile
+        self.n_lanes = count
+        for j in range(self.d):
+            column, center, factor = self.columns[j], self.center[j], self.inverse_spread[j]
+            if self.has_latent:
+                for lane in range(count):
+                    line[lane] = self.latent[rows[lane], j]
+            elif self.is_narrow:
+                for lane in range(count):
+                    line[lane] = (self.narrow[rows[lane], column] - center) * factor
+            else:
+                for lane in range(count):
+                    line[lane] = (self.wide[rows[lane], column] - center) * factor
+            line += TILE
+
+    cdef void forget(self, int row) noexcept nogil:
+        cdef int j
+        if self.has_latent:
+            for j in range(self.d):
+                if isnan(self.observed(row, j)):
+                    self.latent[row, j] = NAN

@@ -1,0 +1,254 @@
+"""Gaussian clusters: Σ ~ inverse Wishart(ν, Ψ) and μ ~ N(m, Σ / κ).
+
+hyper       κ, m, Ψ
+statistics  count, mean, scatter about the mean
+cache       six terms for `vector.student`, log |Ψₙ|, mₙ, the factor of Ψₙ
+parameters  log normaliser, μ, the factor of Σ
+
+With q = (x - mₙ)' Ψₙ⁻¹ (x - mₙ), the predictive is c - (νₙ + 1)/2 log(1 + q κₙ/(κₙ + 1)). For a row of the
+cluster itself, the determinant lemma gives the predictive without it from the same q:
+c' + (νₙ - 1)/2 log(1 - q κₙ/(κₙ - 1)). So a row that stays where it is writes nothing.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport M_PI, log, log1p
+from libc.string cimport memcpy, memset
+from numpy.random cimport bitgen_t
+
+from dpfast._core.family cimport DenseFamily
+from dpfast._core.gaussian_prior cimport GaussianPrior
+from dpfast._core.gaussian_rows cimport Marginal, redraw_rounded
+from dpfast._core.special cimport digamma, log_rising
+from dpfast._core.triangular cimport (diagonal, draw_factor, draw_normal, factorise, log_determinant, packed,
+                                      update_factor)
+from dpfast._core.variates cimport gamma
+from dpfast._core.vector cimport TILE, vector
+
+
+cdef enum:
+    LOG_DETERMINANT = 6  # offsets in the cache
+    MEAN = 7
+    MEMO = 2048
+
+
+cdef struct Memo:
+    double count, log_gamma_ratio, kappa, value
+
+
+@cython.final
+cdef class Gaussian(DenseFamily):
+    cdef GaussianPrior prior
+    cdef Marginal marginal
+    cdef const double[:, :] widths
+    cdef double dof, log_prior_determinant
+    cdef Py_ssize_t cache_at
+    cdef bint has_holes
+    cdef double[::1] scratch, drawn
+    cdef Memo[MEMO] memo
+
+    def __init__(self, values, hyper, double dof, GaussianPrior prior, widths=None, **reading):
+        """`widths` are those of the intervals that the values stand for, standardised; 0 where exact."""
+        cdef Py_ssize_t d = prior.d, size = d + packed(d)
+        DenseFamily.__init__(self, values, 1 + size, MEAN + size, 1 + size, hyper, **reading)
+        if self.d != d or len(hyper) != 1 + size:
+            raise ValueError("the prior does not match the data")
+        self.prior, self.dof, self.cache_at, self.learns = prior, dof, 1 + size, prior.learns
+        self.marginal = Marginal(d)
+        self.scratch, self.drawn = np.zeros((d + 1) * TILE), np.zeros(1 + size)
+        self.has_rounding = widths is not None and self.has_latent
+        if self.has_rounding:
+            self.widths = np.broadcast_to(widths, (self.n_rows, d))
+        self.has_holes = len(self.incomplete_rows) if self.has_latent else values.size and np.isnan(values.max())
+        self.prepare()
+
+    cdef void prepare(self) noexcept nogil:
+        memcpy(&self.drawn[0], &self.hyper[0] + 1 + self.d, packed(self.d) * sizeof(double))
+        factorise(self.d, &self.drawn[0], &self.scratch[0])
+        self.log_prior_determinant = log_determinant(self.d, &self.drawn[0])
+
+    cdef void accumulate(self, double* cluster, int lane, double weight) noexcept nogil:
+        cdef int j, d = self.d
+        cdef double count = cluster[0] + weight, share
+        cdef double* delta = &self.scratch[0]
+        if count <= 0:
+            memset(cluster, 0, self.cache_at * sizeof(double))
+            return
+        share = weight / count
+        for j in range(d):
+            delta[j] = self.tile[j * TILE + lane] - cluster[1 + j]
+            cluster[1 + j] += share * delta[j]
+        add_outer(d, cluster + 1 + d, cluster[0] * share, delta)
+        cluster[0] = count
+
+    cdef void merge(self, double* cluster, const double* other, double weight) noexcept nogil:
+        cdef Py_ssize_t j, d = self.d
+        cdef double count = cluster[0] + weight * other[0], share
+        cdef double* delta = &self.scratch[0]
+        if count <= 0:
+            memset(cluster, 0, self.cache_at * sizeof(double))
+            return
+        share = weight * other[0] / count
+        for j in range(d):
+            delta[j] = other[1 + j] - cluster[1 + j]
+            cluster[1 + j] += share * delta[j]
+        for j in range(1 + d, self.cache_at):
+            cluster[j] += weight * other[j]
+        add_outer(d, cluster + 1 + d, cluster[0] * share, delta)
+        cluster[0] = count
+
+    cdef void refresh(self, double* cluster) noexcept nogil:
+        cdef Py_ssize_t j, d = self.d
+        cdef const double* hyper = &self.hyper[0]
+        cdef double* cache = cluster + self.cache_at
+        cdef double* factor = cache + MEAN + d
+        cdef double* delta = &self.scratch[0] + 2 * d
+        cdef double share = cluster[0] / (hyper[0] + cluster[0])
+        for j in range(d):
+            delta[j] = cluster[1 + j] - hyper[1 + j]
+            cache[MEAN + j] = hyper[1 + j] + share * delta[j]
+        for j in range(packed(d)):
+            factor[j] = hyper[1 + d + j] + cluster[1 + d + j]
+        factorise(d, factor, &self.scratch[0])
+        # Added to the factor, not the matrix: for a far outlier this term would swamp the others.
+        update_factor(d, factor, hyper[0] * share, delta, &self.scratch[0])
+        cache[LOG_DETERMINANT] = log_determinant(d, factor)
+        self.set_terms(cache, cluster[0])
+
+    cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
+        cdef int j, d = self.d
+        cdef double* cache = cluster + self.cache_at
+        cdef double* delta = &self.scratch[0] + 2 * d
+        cdef double kappa = self.hyper[0] + cluster[0], share = sign / (kappa + sign), ratio
+        for j in range(d):
+            delta[j] = self.tile[j * TILE + lane] - cache[MEAN + j]
+            cache[MEAN + j] += share * delta[j]
+        ratio = update_factor(d, cache + MEAN + d, kappa * share, delta, &self.scratch[0])
+        cache[LOG_DETERMINANT] += log(ratio)
+        self.accumulate(cluster, lane, sign)
+        self.set_terms(cache, cluster[0])
+        return ratio > 1e-5
+
+    cdef inline void set_terms(self, double* cache, double count) noexcept nogil:
+        cdef double kappa = self.hyper[0] + count, dof = self.dof + count
+        cache[0] = self.log_constant(count) - 0.5 * cache[LOG_DETERMINANT]
+        cache[1] = -0.5 * (dof + 1)
+        cache[2] = kappa / (kappa + 1)
+        if count >= 2:
+            cache[3] = self.log_constant(count - 1) - 0.5 * cache[LOG_DETERMINANT]
+            cache[4] = 0.5 * (dof - 1)
+            cache[5] = -kappa / (kappa - 1)
+
+    cdef inline double log_constant(self, double count) noexcept nogil:
+        """The part of the predictive's normaliser that depends only on the cluster's size."""
+        cdef Memo* memo = &self.memo[<Py_ssize_t>count & (MEMO - 1)]
+        cdef double kappa = self.hyper[0]
+        if memo.count != count or memo.kappa != kappa:
+            if memo.count != count or memo.kappa == 0:
+                memo.log_gamma_ratio = log_rising(0.5 * (self.dof + count + 1 - self.d), 0.5 * self.d)
+            memo.count, memo.kappa = count, kappa
+            memo.value = memo.log_gamma_ratio + 0.5 * self.d * log((kappa + count) / (M_PI * (kappa + count + 1)))
+        return memo.value
+
+    cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
+                    double* out) noexcept nogil:
+        cdef const double* cache = clusters + self.cache_at
+        cdef Py_ssize_t k
+        cdef int lane
+        cdef double seen, dof
+        vector.distances(self.d, cache + MEAN, stride, count, self.tile, &self.scratch[0], False, out)
+        vector.student(cache, stride, count, own, out)
+        for lane in range(self.n_lanes if self.has_holes else 0):
+            if self.marginal.read(self.tile + lane, TILE):
+                seen = 0.5 * (self.d - self.marginal.n_missing)
+                for k in range(count):
+                    cache = clusters + k * stride + self.cache_at
+                    self.marginal.measure(cache + MEAN)
+                    dof = 0.5 * (self.dof + clusters[k * stride] - self.d + 1)
+                    out[k * TILE + lane] = (
+                        log_rising(dof, seen) + seen * log(cache[2] / M_PI)
+                        - 0.5 * (cache[LOG_DETERMINANT] + self.marginal.log_precision)
+                        - (dof + seen) * log1p(cache[2] * self.marginal.distance))
+
+    cdef double log_marginal(self, const double* cluster) noexcept nogil:
+        cdef double count = cluster[0], total
+        cdef int j
+        total = 0.5 * (self.dof * self.log_prior_determinant
+                       - (self.dof + count) * cluster[self.cache_at + LOG_DETERMINANT]
+                       + self.d * (log(self.hyper[0] / (self.hyper[0] + count)) - count * log(M_PI)))
+        for j in range(self.d):
+            total += log_rising(0.5 * (self.dof - j), 0.5 * count)
+        return total
+
+    cdef void draw(self, const double* cluster, bitgen_t* rng, double* parameters) noexcept nogil:
+        cdef int j, d = self.d
+        cdef const double* mean = cluster + self.cache_at + MEAN
+        draw_factor(d, mean + d, self.dof + cluster[0], rng, parameters + 1 + d, &self.scratch[0])
+        draw_normal(d, parameters + 1 + d, 1 / (self.hyper[0] + cluster[0]), rng, parameters + 1)
+        for j in range(d):
+            parameters[1 + j] += mean[j]
+        parameters[0] = -0.5 * (d * log(2 * M_PI) + log_determinant(d, parameters + 1 + d))
+
+    cdef void expect(self, const double* cluster, double* parameters) noexcept nogil:
+        # E Σ⁻¹ = νₙ Ψₙ⁻¹; the spread of μ and E log |Σ⁻¹| go into the constant.
+        cdef int j, d = self.d
+        cdef const double* cache = cluster + self.cache_at
+        cdef double dof = self.dof + cluster[0]
+        memcpy(parameters + 1, cache + MEAN, (d + packed(d)) * sizeof(double))
+        parameters[0] = -0.5 * (d * log(M_PI) + cache[LOG_DETERMINANT] + d / (self.hyper[0] + cluster[0]))
+        for j in range(d):
+            parameters[1 + d + diagonal(j)] *= dof
+            parameters[0] += 0.5 * digamma(0.5 * (dof - j))
+
+    cdef void log_likelihood(self, const double* parameters, Py_ssize_t stride, Py_ssize_t count,
+                             double* out) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef int lane
+        vector.distances(self.d, parameters + 1, stride, count, self.tile, &self.scratch[0], True, out)
+        for lane in range(self.n_lanes if self.has_holes else 0):
+            if self.marginal.read(self.tile + lane, TILE):
+                for k in range(count):
+                    self.marginal.measure(parameters + k * stride + 1)
+                    out[k * TILE + lane] = parameters[k * stride] + 0.5 * (
+                        self.marginal.n_missing * log(2 * M_PI) - self.marginal.log_precision - self.marginal.distance)
+
+    cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t k
+        self.prior.begin()
+        for k in range(count):
+            self.draw(clusters + k * stride, rng, &self.drawn[0])
+            self.prior.observe(&self.hyper[0], &self.drawn[0] + 1)
+        self.prior.finish(&self.hyper[0], self.dof, rng)
+        self.prepare()
+
+    cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
+        cdef int j, d = self.d
+        cdef double* bounds = &self.scratch[0]
+        cdef double value
+        if self.has_rounding:
+            for j in range(d):
+                value = self.observed(row, j)
+                bounds[2 * j], bounds[2 * j + 1] = value - 0.5 * self.widths[row, j], value + 0.5 * self.widths[row, j]
+            redraw_rounded(d, &self.latent[row, 0], bounds, parameters + 1, rng, bounds + 2 * d)
+
+    cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        # A conditional of the multivariate t: a normal one whose variance is inverse gamma.
+        cdef const double* cache = cluster + self.cache_at
+        cdef double dof
+        if self.has_latent and self.marginal.read(&self.latent[row, 0], 1):
+            self.marginal.measure(cache + MEAN)
+            dof = self.dof + cluster[0] + 1 - self.marginal.n_missing
+            self.marginal.fill(&self.latent[row, 0], cache + MEAN,
+                               (1 / cache[2] + self.marginal.distance) / (2 * gamma(rng, 0.5 * dof)), rng)
+
+
+cdef inline void add_outer(int d, double* matrix, double weight, const double* x) noexcept nogil:
+    if d == 1:
+        matrix[0] += weight * x[0] * x[0]
+    elif d == 2:
+        matrix[0] += weight * x[0] * x[0]
+        matrix[1] += weight * x[1] * x[0]
+        matrix[2] += weight * x[1] * x[1]
+    else:
+        vector.add_outer(d, matrix, weight, x)

@@ -1,0 +1,115 @@
+"""Gibbs steps on κ, m and Ψ, given a draw of each occupied cluster's μ and Σ."""
+
+import numpy as np
+
+cimport cython
+from libc.string cimport memcpy, memset
+
+from dpfast._core.triangular cimport add_inverse, diagonal, draw_factor, draw_solution, factorise, packed, quadratic
+from dpfast._core.variates cimport truncated_gamma
+from dpfast._core.vector cimport vector
+
+
+@cython.final
+cdef class GaussianPrior:
+    def __init__(self, int d, kappa=None, mean=None, wishart=None, multiple=None, double floor=0):
+        """What is left out is fixed. Matrices are packed.
+
+        kappa     (shape, rate, upper) of a gamma prior
+        mean      (centres, precisions) of independent normal priors; precision 0 is flat
+        wishart   (dof, inverse of the scale) of a Wishart prior on Ψ
+        multiple  (shape, rate, upper, B): Ψ is B, a diagonal matrix, times a gamma variate
+        floor     the prior is restricted to Ψ with every eigenvalue above it
+        """
+        self.d, self.floor = d, floor
+        self.learns_kappa, self.learns_mean = kappa is not None, mean is not None
+        self.learns_matrix, self.learns_multiple = wishart is not None, multiple is not None
+        self.learns = d and (self.learns_kappa or self.learns_mean or self.learns_matrix or self.learns_multiple)
+        if self.learns_kappa:
+            self.kappa_shape, self.kappa_rate, self.kappa_upper = kappa
+        if self.learns_mean:
+            self.mean_center, self.mean_precision = np.full(d, mean[0], float), np.full(d, mean[1], float)
+        if self.learns_matrix:
+            self.scale_shape, self.scale_matrix = wishart[0], np.full(packed(d), wishart[1], float)
+        if self.learns_multiple:
+            self.scale_shape, self.scale_rate, self.scale_upper = multiple[:3]
+            self.scale_matrix = np.full(packed(d), multiple[3], float)
+        self.precision, self.work, self.other = np.zeros((3, packed(d) + 1))
+        self.pull, self.scratch = np.zeros(d + 1), np.zeros(3 * d + 1)
+
+    cdef void begin(self) noexcept nogil:
+        self.count = self.spread = 0
+        memset(&self.precision[0], 0, packed(self.d) * sizeof(double))
+        memset(&self.pull[0], 0, self.d * sizeof(double))
+
+    cdef void observe(self, const double* hyper, const double* normal) noexcept nogil:
+        cdef int j, d = self.d
+        cdef const double* factor = normal + d
+        cdef double* delta = &self.scratch[0]
+        cdef double* y = delta + d
+        for j in range(d):
+            delta[j] = normal[j] - hyper[1 + j]
+        self.count += 1
+        self.spread += quadratic(d, factor, delta, y)
+        if self.learns_mean:
+            for j in range(d):
+                y[j] *= factor[diagonal(j)]
+            vector.multiply_transposed(d, factor, y, delta)
+            for j in range(d):
+                self.pull[j] += delta[j]
+        add_inverse(d, &self.precision[0], 1, factor, delta)
+
+    cdef void finish(self, double* hyper, double dof, bitgen_t* rng) noexcept nogil:
+        if self.learns_kappa:
+            hyper[0] = truncated_gamma(rng, self.kappa_shape + 0.5 * self.count * self.d,
+                                       self.kappa_rate + 0.5 * self.spread, self.kappa_upper)
+        if self.learns_mean:
+            self.draw_mean(hyper, rng)
+        if self.learns_matrix:
+            self.draw_matrix(hyper + 1 + self.d, dof, rng)
+        if self.learns_multiple:
+            self.draw_multiple(hyper + 1 + self.d, dof, rng)
+
+    cdef void draw_mean(self, double* hyper, bitgen_t* rng) noexcept nogil:
+        # Drawn as a step from the present m, with precision κ ΣΣₖ⁻¹ plus the prior's.
+        cdef Py_ssize_t j
+        for j in range(packed(self.d)):
+            self.work[j] = hyper[0] * self.precision[j]
+        for j in range(self.d):
+            self.work[diagonal(j)] += self.mean_precision[j]
+            self.pull[j] = hyper[0] * self.pull[j] + self.mean_precision[j] * (self.mean_center[j] - hyper[1 + j])
+        factorise(self.d, &self.work[0], &self.scratch[0])
+        draw_solution(self.d, &self.work[0], 1, rng, &self.pull[0], &self.scratch[0])
+        for j in range(self.d):
+            hyper[1 + j] += self.pull[j]
+
+    cdef void draw_matrix(self, double* scale, double dof, bitgen_t* rng) noexcept nogil:
+        # Ψ ~ Wishart(ν₀ + K ν, (V⁻¹ + ΣΣₖ⁻¹)⁻¹)
+        cdef Py_ssize_t j
+        for j in range(packed(self.d)):
+            self.work[j] = self.scale_matrix[j] + self.precision[j]
+        factorise(self.d, &self.work[0], &self.scratch[0])
+        draw_factor(self.d, &self.work[0], self.scale_shape + self.count * dof, rng, &self.other[0], &self.scratch[0])
+        memset(&self.work[0], 0, packed(self.d) * sizeof(double))
+        add_inverse(self.d, &self.work[0], 1, &self.other[0], &self.scratch[0])
+        self.accept_above_floor(scale)
+
+    cdef void draw_multiple(self, double* scale, double dof, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double rate = self.scale_rate, multiple
+        for j in range(self.d):
+            rate += 0.5 * self.scale_matrix[diagonal(j)] * self.precision[diagonal(j)]
+        multiple = truncated_gamma(rng, self.scale_shape + 0.5 * self.count * dof * self.d, rate, self.scale_upper)
+        for j in range(packed(self.d)):
+            self.work[j] = multiple * self.scale_matrix[j]
+        self.accept_above_floor(scale)
+
+    cdef void accept_above_floor(self, double* scale) noexcept nogil:
+        # `work` was drawn from the unrestricted conditional: as a Metropolis proposal for the
+        # restricted one, it is accepted exactly when it lies in the support.
+        cdef Py_ssize_t j, size = packed(self.d) * sizeof(double)
+        memcpy(&self.other[0], &self.work[0], size)
+        for j in range(self.d):
+            self.other[diagonal(j)] -= self.floor
+        if factorise(self.d, &self.other[0], &self.scratch[0]):
+            memcpy(scale, &self.work[0], size)

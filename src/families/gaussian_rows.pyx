@@ -1,0 +1,130 @@
+"""Missing and rounded coordinates of a multivariate normal, through its precision P = U' D U."""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport isnan
+from libc.string cimport memset
+
+from dpfast._core.triangular cimport (diagonal, draw_normal, draw_solution, entry, factorise, log_determinant, packed,
+                                      quadratic)
+from dpfast._core.variates cimport bits_of, step_within
+from dpfast._core.vector cimport vector
+
+
+@cython.final
+cdef class Marginal:
+    def __init__(self, int d):
+        self.d = d
+        self.missing = np.zeros(d + 1, np.intc)
+        self.row, self.pull, self.scratch = np.zeros(d + 1), np.zeros(d + 1), np.zeros(3 * d + 1)
+        self.block = np.zeros(packed(d) + 1)
+
+    cdef int read(self, const double* values, Py_ssize_t step) noexcept nogil:
+        cdef int j, count = 0
+        for j in range(self.d):
+            self.row[j] = values[j * step]
+            self.missing[count] = j
+            count += isnan(values[j * step]) != 0
+        self.n_missing = count
+        return count
+
+    cdef void measure(self, const double* normal) noexcept nogil:
+        # The marginal's quadratic form is the joint one's minimum over the missing coordinates.
+        cdef int a, j, reached = 0, d = self.d, count = self.n_missing
+        cdef const double* factor = normal + d
+        cdef double* line = &self.scratch[0]
+        cdef double* y = line + 2 * d
+        for j in range(d):
+            line[j] = 0 if isnan(self.row[j]) else self.row[j] - normal[j]
+        self.distance = quadratic(d, factor, line, y)
+        memset(&self.block[0], 0, packed(count) * sizeof(double))
+        memset(&self.pull[0], 0, count * sizeof(double))
+        for j in range(self.missing[0], d):
+            reached += isnan(self.row[j]) != 0
+            for a in range(reached):
+                line[a] = entry(factor, j, self.missing[a])
+                self.pull[a] -= factor[diagonal(j)] * line[a] * y[j]
+            vector.add_outer(reached, &self.block[0], factor[diagonal(j)], line)
+        factorise(count, &self.block[0], line)
+        self.log_precision = log_determinant(count, &self.block[0])
+        self.distance = max(self.distance - quadratic(count, &self.block[0], &self.pull[0], line), 0)
+
+    cdef void fill(self, double* values, const double* normal, double variance, bitgen_t* rng) noexcept nogil:
+        cdef int a
+        draw_solution(self.n_missing, &self.block[0], variance, rng, &self.pull[0], &self.scratch[0])
+        for a in range(self.n_missing):
+            values[self.missing[a]] = normal[self.missing[a]] + self.pull[a]
+
+
+cdef void redraw_rounded(int d, double* x, const double* bounds, const double* normal, bitgen_t* rng,
+                         double* scratch) noexcept nogil:
+    cdef const double* factor = normal + d
+    cdef double* y = scratch + d
+    cdef double precision, slope, old, weighted
+    cdef int i, j
+    for j in range(d):
+        scratch[j] = x[j] - normal[j]
+    vector.multiply(d, factor, scratch, y)
+    for i in range(d):
+        if not bounds[2 * i] < bounds[2 * i + 1]:
+            continue
+        precision = slope = 0
+        for j in range(i, d):
+            weighted = factor[diagonal(j)] * entry(factor, j, i)
+            precision += weighted * entry(factor, j, i)
+            slope += weighted * y[j]
+        old = x[i]
+        x[i] = step_within(rng, old, old - slope / precision, precision, bounds[2 * i], bounds[2 * i + 1])
+        for j in range(i, d):
+            y[j] += (x[i] - old) * entry(factor, j, i)
+
+
+def complete(double[:, ::1] rows not None, const double[:, ::1] parameters not None, const int[::1] labels not None,
+             generator):
+    """Draw each row's NaN values, in place, given its others and the Gaussian `parameters[label]`."""
+    cdef int j, d = rows.shape[1]
+    cdef Py_ssize_t row
+    cdef const double* normal
+    cdef bitgen_t* rng = bits_of(generator)
+    cdef Marginal marginal = Marginal(d)
+    if parameters.shape[1] != 1 + d + packed(d) or len(labels) != len(rows) or (
+            len(labels) and not 0 <= np.min(labels) <= np.max(labels) < len(parameters)):
+        raise ValueError("the rows, parameters and labels do not match")
+    with nogil:
+        for row in range(rows.shape[0]):
+            normal = &parameters[labels[row], 1]
+            if marginal.read(&rows[row, 0], 1) == d:
+                draw_normal(d, normal + d, 1, rng, &rows[row, 0])
+                for j in range(d):
+                    rows[row, j] += normal[j]
+            elif marginal.n_missing:
+                marginal.measure(normal)
+                marginal.fill(&rows[row, 0], normal, 1, rng)
+
+
+def covariances(const double[:, ::1] parameters not None, int d):
+    """Return Σ for each row of Gaussian parameters."""
+    if parameters.shape[1] != 1 + d + packed(d):
+        raise ValueError("the parameters are not those of a Gaussian in d dimensions")
+    result = np.zeros((parameters.shape[0], d, d))
+    cdef double[:, :, ::1] out = result
+    cdef const double* factor
+    cdef double* line
+    cdef double total
+    cdef Py_ssize_t k, i, j, m
+    with nogil:
+        # U Σ is upper triangular with 1/D on its diagonal, which gives each row of Σ from those before it.
+        for k in range(parameters.shape[0]):
+            factor = &parameters[k, 1 + d]
+            for j in range(d):
+                line, total = &out[k, j, 0], 1 / factor[j]
+                for i in range(j):
+                    for m in range(j):
+                        line[m] -= factor[i] * out[k, i, m]
+                for i in range(j):
+                    out[k, i, j] = line[i]
+                    total -= factor[i] * line[i]
+                line[j] = total
+                factor += j + 1
+    return result

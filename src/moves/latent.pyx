@@ -1,0 +1,123 @@
+"""Moves on what a family keeps besides the partition: hyperparameters, rounded values and missing ones."""
+
+import numpy as np
+
+cimport cython
+
+from dpfast._core.state cimport Move, State
+from dpfast._core.variates cimport below, uniform
+from dpfast._core.vector cimport TILE, vector
+
+
+@cython.final
+cdef class Hyperparameters(Move):
+    cdef int run(self, State state) except -1 nogil:
+        state.family.update(state.cluster(0), state.width, state.n_clusters, state.rng)
+        state.refresh_all()
+        return 0
+
+
+@cython.final
+cdef class Rounding(Move):
+    """Draw each cluster's parameters, and given them redraw the values behind one row in `spacing`."""
+
+    cdef public Py_ssize_t spacing
+    cdef double[:, ::1] parameters
+
+    def __init__(self, Py_ssize_t spacing=1):
+        self.spacing, self.parameters = spacing, np.zeros((0, 0))
+
+    cdef int run(self, State state) except -1 nogil:
+        cdef Py_ssize_t slot, at = below(state.rng, self.spacing)
+        cdef int[TILE] rows
+        cdef int lane, count
+        if self.parameters.shape[0] < state.n_clusters or self.parameters.shape[1] != state.family.n_parameters:
+            with gil:
+                self.parameters = np.zeros((state.capacity, state.family.n_parameters))
+        for slot in range(state.n_clusters):
+            state.family.draw(state.cluster(slot), state.rng, &self.parameters[slot, 0])
+        while at < state.n_rows:
+            count = 0
+            while count < TILE and at < state.n_rows:
+                rows[count] = at
+                count, at = count + 1, at + self.spacing
+            if self.spacing > 1:
+                add_rows(state, rows, count, -1)
+            for lane in range(count):
+                slot = state.slot_of[state.names[rows[lane]]]
+                state.family.redraw(rows[lane], &self.parameters[slot, 0], state.rng)
+            if self.spacing > 1:
+                add_rows(state, rows, count, 1)
+        if self.spacing > 1:
+            state.refresh_all()
+        else:
+            state.recount()
+        return 0
+
+
+cdef void add_rows(State state, const int* rows, int count, double weight) noexcept nogil:
+    cdef int lane
+    state.family.load(rows, count)
+    for lane in range(count):
+        state.family.accumulate(state.cluster(state.slot_of[state.names[rows[lane]]]), lane, weight)
+
+
+@cython.final
+cdef class Imputation(Move):
+    """Draw the cluster and the missing values of one incomplete row in `spacing`, together.
+
+    A sweep that saw only the imputed values would keep a row in whichever cluster had imputed them.
+    """
+
+    cdef const int[::1] rows
+    cdef public Py_ssize_t spacing
+
+    def __init__(self, rows, Py_ssize_t spacing=1):
+        self.rows, self.spacing = rows, spacing
+
+    cdef int run(self, State state) except -1 nogil:
+        cdef Py_ssize_t at = below(state.rng, self.spacing)
+        while at < self.rows.shape[0] and not state.stopping:
+            visit(state, self.rows[at])
+            at += self.spacing
+        return 0
+
+
+cdef int visit(State state, int row) except -1 nogil:
+    cdef int[TILE] own, chosen
+    cdef double[TILE] shift, uniforms
+    cdef Py_ssize_t slot = state.slot_of[state.names[row]], count
+    cdef int lane
+    cdef bint sound = True
+    state.family.load(&row, 1)
+    state.sizes[slot] -= 1
+    state.drifted[slot] = True
+    if state.sizes[slot]:
+        sound = state.family.shift(state.cluster(slot), 0, -1)
+    else:
+        state.close(slot)
+    count = state.n_clusters
+    if not sound:
+        state.names[row] = state.name_of[count]  # rebuilt into the empty slot, which is then cleared
+        state.recount()
+
+    for lane in range(TILE):
+        own[lane], uniforms[lane] = -1, 0
+    uniforms[0] = uniform(state.rng)
+    for slot in range(count):
+        state.masses[slot] = state.sizes[slot] - state.sigma
+    state.masses[count] = state.opening(count)
+    state.family.forget(row)
+    state.family.load(&row, 1)
+    state.family.score(state.cluster(0), state.width, count + 1, own, &state.scores[0])
+    vector.normalise(&state.scores[0], count + (state.masses[count] > 0), shift, &state.weights[0])
+    vector.choose(&state.weights[0], &state.masses[0], count + (state.masses[count] > 0), uniforms, chosen)
+
+    slot = chosen[0]
+    state.family.impute(row, state.cluster(slot), state.rng)
+    state.family.load(&row, 1)
+    state.family.shift(state.cluster(slot), 0, 1)
+    state.names[row] = state.name_of[slot]
+    state.sizes[slot] += 1
+    state.drifted[slot] = True
+    return state.open() if slot == count else 0

@@ -1,0 +1,33 @@
+cimport cython
+
+from dpfast._core.state cimport Move, State
+
+
+@cython.final
+cdef class SplitMerge(Move):
+    cdef public int proposals       # in one run
+    cdef public int scans           # restricted scans of a guided proposal
+    cdef public double guided       # the share of proposals that are guided
+    cdef public double growth       # the size of a batch, as a share of the rows allocated before it
+    cdef public double survival     # the least chance that a hopeless proposal is carried through
+    cdef public Py_ssize_t pilot    # the most rows in a restricted scan
+    cdef public long long splits, merges, accepted_splits, accepted_merges
+    cdef public double work         # rows allocated, and batches at the cost of some rows each
+
+    cdef int[::1] members           # the two anchors, then the other rows of their clusters
+    cdef unsigned char[::1] sides   # beside `members`: 0 with the first anchor, 1 with the second
+    cdef double[:, ::1] clusters    # the two parts, a frozen copy of them, and their union
+    cdef double[2] sizes
+    cdef double log_proposal
+
+    cdef int make_room(self, State state) except -1 nogil
+    cdef Py_ssize_t collect(self, State state, int first, int second) noexcept nogil
+    cdef int propose(self, State state, int first, int second, bint guided) except -1 nogil
+    cdef void shuffle(self, State state, Py_ssize_t start, Py_ssize_t end, Py_ssize_t count) noexcept nogil
+    cdef void seed(self, State state) noexcept nogil
+    cdef void freeze(self, State state) noexcept nogil
+    cdef void allocate(self, State state, Py_ssize_t start, Py_ssize_t end, int rule, bint again) noexcept nogil
+    cdef double log_gain(self, State state, const double* first, const double* second, double first_size,
+                         double second_size, bint splits) noexcept nogil
+    cdef int commit_split(self, State state, Py_ssize_t count) except -1 nogil
+    cdef void commit_merge(self, State state, Py_ssize_t count) noexcept nogil

@@ -1,0 +1,211 @@
+"""The state of a chain. state.pxd gives its invariants."""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport INFINITY, exp, log
+from libc.string cimport memcpy, memset
+
+from dpfast._core.special cimport log_rising
+from dpfast._core.variates cimport bits_of
+from dpfast._core.vector cimport TILE
+
+MAX_TABLE_BYTES = 2**32
+
+ctypedef fused label_type:
+    signed char
+    short
+    int
+
+
+@cython.final
+cdef class State:
+    def __init__(self, Family family not None, process, values, labels, generator, statistics=None):
+        """Start from labels that use all of 0..K-1; `statistics` restores those of an earlier state."""
+        self.family, self.process, self.generator, self.rng = family, process, generator, bits_of(generator)
+        self.n_rows, self.width = family.n_rows, family.width
+        names = np.array(labels, np.intc)
+        sizes = np.bincount(names)
+        if len(names) != self.n_rows or not sizes.all():
+            raise ValueError("the labels must be one a row, and use every number from 0 up")
+        self.names, self.empty = names, np.zeros(self.width)
+        self.alpha, self.sigma = values
+        self.slot_of = self.name_of = np.empty(0, np.intc)
+        self.sizes, self.drifted, self.table = np.empty(0, np.int64), np.empty(0, np.uint8), np.empty((0, self.width))
+        self.reserve(len(sizes))
+        self.n_clusters = len(sizes)
+        self.size_array[:self.n_clusters] = sizes
+        if statistics is None:
+            self.rebuild()
+        else:
+            self.clusters()[:, family.statistic_columns] = statistics
+            self.refresh_all()
+
+    def update_process(self):
+        """Take the process's own step, in Python, on its parameters."""
+        values = self.process.update((self.alpha, self.sigma), self.cluster_sizes(), self.n_rows, self.generator)
+        self.alpha, self.sigma = values
+        if self.has_table:
+            self.log_v = self.process.log_v_table(self.n_rows, values, self.capacity + 1)
+
+    def set_family(self, Family family not None):
+        """Read other values for the same rows."""
+        if (family.n_rows, family.width) != (self.n_rows, self.width):
+            raise ValueError("the new data have another shape")
+        family.set_hyper(self.family.hyper)
+        self.family = family
+        self.rebuild()
+
+    def rebuild(self):
+        with nogil:
+            self.recount()
+
+    def labels(self):
+        """Return each row's slot."""
+        labels = np.empty(self.n_rows, np.intc)
+        self.write_labels(labels)
+        return labels
+
+    def write_labels(self, out):
+        if len(out) != self.n_rows:
+            raise ValueError("there must be room for one label a row")
+        if out.itemsize == 1:
+            copy_slots[cython.schar](self, out)
+        elif out.itemsize == 2:
+            copy_slots[short](self, out)
+        else:
+            copy_slots[int](self, out)
+
+    def cluster_sizes(self):
+        return self.size_array[:self.n_clusters].copy()
+
+    def clusters(self):
+        """Return a view of the occupied clusters, valid until the next move."""
+        return self.table_array[:self.n_clusters]
+
+    def statistics(self):
+        return self.clusters().take(self.family.statistic_columns, axis=1)
+
+    def log_joint(self):
+        """Return log p(rows, partition), in the units that the family reads."""
+        return self.log_density()
+
+    cdef double* cluster(self, Py_ssize_t slot) noexcept nogil:
+        return &self.table[slot, 0]
+
+    cdef double opening(self, Py_ssize_t n_clusters) noexcept nogil:
+        cdef double weight = self.alpha + self.sigma * n_clusters
+        if n_clusters == 0:
+            return 1
+        if not self.has_table:
+            return weight if self.sigma >= 0 or weight > 1e-9 * self.alpha else 0
+        if self.log_v[n_clusters] == -INFINITY:  # a start outside the support
+            return 0
+        return exp(self.log_v[n_clusters + 1] - self.log_v[n_clusters])
+
+    cdef int reserve(self, Py_ssize_t n_clusters) except -1 nogil:
+        if n_clusters + 2 > self.capacity:
+            with gil:
+                self._grow(n_clusters)
+        return 0
+
+    def _grow(self, Py_ssize_t n_clusters):
+        if n_clusters * self.width * 8 > MAX_TABLE_BYTES:
+            raise MemoryError(f"{n_clusters:,} clusters of {self.width * 8:,} bytes each are over the limit of "
+                              f"{MAX_TABLE_BYTES >> 30} GiB a chain: use fewer columns, or another init")
+        capacity = n_clusters + n_clusters // 2 + 8
+        log_v = self.process.log_v_table(self.n_rows, (self.alpha, self.sigma), capacity + 1)
+        table, sizes = lengthened(self.table, capacity), lengthened(self.sizes, capacity)
+        unused = np.arange(self.capacity, capacity, dtype=np.intc)
+        self.scores, self.weights, self.masses = np.zeros((3, capacity * TILE))
+        self.slot_of, self.name_of = np.append(self.slot_of, unused), np.append(self.name_of, unused)
+        self.table, self.sizes, self.drifted = table, sizes, lengthened(self.drifted, capacity)
+        self.table_array, self.size_array = table, sizes
+        self.capacity, self.has_table = capacity, log_v is not None
+        if self.has_table:
+            self.log_v = log_v
+
+    cdef int open(self) except -1 nogil:
+        self.n_clusters += 1
+        self.sizes[self.n_clusters] = 0
+        memcpy(self.cluster(self.n_clusters), &self.empty[0], self.width * sizeof(double))
+        return self.reserve(self.n_clusters)
+
+    cdef void close(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t last = self.n_clusters - 1
+        if slot != last:
+            memcpy(self.cluster(slot), self.cluster(last), self.width * sizeof(double))
+            self.sizes[slot], self.drifted[slot] = self.sizes[last], self.drifted[last]
+            self.name_of[slot], self.name_of[last] = self.name_of[last], self.name_of[slot]
+            self.slot_of[self.name_of[slot]], self.slot_of[self.name_of[last]] = slot, last
+        memcpy(self.cluster(last), &self.empty[0], self.width * sizeof(double))
+        self.sizes[last], self.n_clusters = 0, last
+
+    cdef void recount(self) noexcept nogil:
+        cdef Py_ssize_t first = 0
+        cdef int lane
+        memset(self.cluster(0), 0, self.n_clusters * self.width * sizeof(double))
+        while first < self.n_rows:
+            for lane in range(self.family.load_from(first)):
+                self.family.accumulate(self.cluster(self.slot_of[self.names[first + lane]]), lane, 1)
+            first += TILE
+        self.refresh_all()
+
+    cdef void refresh_all(self) noexcept nogil:
+        self.family.refresh(&self.empty[0])
+        memcpy(self.cluster(self.n_clusters), &self.empty[0], self.width * sizeof(double))
+        memset(&self.drifted[0], True, self.n_clusters)
+        self.settle()
+
+    cdef void settle(self) noexcept nogil:
+        cdef Py_ssize_t slot
+        for slot in range(self.n_clusters):
+            if self.drifted[slot]:
+                self.family.refresh(self.cluster(slot))
+                self.drifted[slot] = False
+
+    cdef double entropy(self) noexcept nogil:
+        cdef double total = 0, share
+        cdef Py_ssize_t slot
+        for slot in range(self.n_clusters):
+            share = <double>self.sizes[slot] / self.n_rows
+            total -= share * log(share)
+        return total
+
+    cdef double log_density(self) noexcept nogil:
+        cdef Py_ssize_t slot
+        cdef double total = self.log_v[self.n_clusters] if self.has_table else -log_rising(self.alpha + 1,
+                                                                                           self.n_rows - 1)
+        for slot in range(self.n_clusters):
+            total += self.family.log_marginal(self.cluster(slot)) + log_rising(1 - self.sigma, self.sizes[slot] - 1)
+            if not self.has_table:
+                total += log(self.opening(slot))
+        return total
+
+
+cdef object lengthened(old, Py_ssize_t length):
+    old = np.asarray(old)
+    new = np.zeros((length, *old.shape[1:]), old.dtype)
+    new[:len(old)] = old
+    return new
+
+
+cdef void copy_slots(State state, label_type[::1] out) noexcept:
+    cdef Py_ssize_t row, count = state.n_rows
+    cdef const int* names = &state.names[0]
+    cdef const int* slot_of = &state.slot_of[0]
+    with nogil:
+        for row in range(count):
+            out[row] = slot_of[names[row]]
+
+
+cdef class Move:
+    """A Markov kernel that leaves the posterior invariant."""
+
+    def __call__(self, State state not None):
+        with nogil:
+            self.run(state)
+            state.settle()
+
+    cdef int run(self, State state) except -1 nogil:
+        return 0
