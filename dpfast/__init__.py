@@ -1,1 +1,35 @@
 """Exact, fast Bayesian inference for Dirichlet process mixtures."""
+
+from importlib.util import find_spec
+
+if find_spec("dpfast._core.vector") is None:
+    raise ImportError(
+        "dpfast's compiled modules are missing: this is an unbuilt source tree. "
+        "Build it with `pip install -e .` in the checkout, or start Python elsewhere to use an installed copy."
+    )
+
+from dpfast import moves, partitions, priors, random
+from dpfast._chain import Chain
+from dpfast._core.vector import simd
+from dpfast._posterior import Posterior
+from dpfast._sample import sample
+from dpfast.families import Gaussian
+from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Chain",
+    "DirichletProcess",
+    "FiniteDirichlet",
+    "Gaussian",
+    "MixtureOfFinite",
+    "PitmanYor",
+    "Posterior",
+    "moves",
+    "partitions",
+    "priors",
+    "random",
+    "sample",
+    "simd",
+]

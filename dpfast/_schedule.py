@@ -1,0 +1,139 @@
+"""Turn a list of moves, or the default, and what warm-up tuned, into a compiled schedule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast import moves as public
+from dpfast._archive import Saved
+from dpfast._core import latent, schedule
+from dpfast._core.gibbs import Gibbs
+from dpfast._core.split_merge import SplitMerge
+from dpfast._core.state import Move, State
+from dpfast._problem import Problem
+
+ITERATION_NS = 60_000  # the least work in a default iteration, so that Python's share of it stays small
+REBUILD_ROUNDS = 512
+
+
+@dataclass
+class Tuning(Saved):
+    """What warm-up chooses, and then leaves alone. Periods are in rounds."""
+
+    chances: np.ndarray  # a byte for each row: see src/moves/visits.pxd
+    rounds: int = 1
+    proposals: float = 1.0  # split-merge proposals a round
+    hyper_period: int = 1
+    rounding_period: int = 1
+    rounding_spacing: int = 1
+    imputation_spacing: int = 1
+
+
+def checked_moves(moves: Any) -> tuple[public.Move, ...] | None:
+    if moves is None:
+        return None
+    if not isinstance(moves, Sequence) or not moves or not all(isinstance(move, public.Move) for move in moves):
+        raise TypeError(f"moves must be a list of one or more moves, such as [dpfast.moves.Gibbs()], not {moves!r}")
+    return tuple(moves)
+
+
+def proposer(problem: Problem, scans: int = 0, *, selective: bool = False) -> SplitMerge:
+    """Return a split-merge move. A selective one gives up early on most proposals that look hopeless."""
+    d = problem.model.dimension
+    guided = 1.0 if scans else 0.0 if d < 5 else 0.125 if selective else 0.5
+    return SplitMerge(
+        scans=scans or 3,
+        guided=guided,
+        growth=0.25 if d < 5 else 1.0,
+        survival=1 / 64 if selective else 1.0,
+        pilot=128 + 16 * d,
+    )
+
+
+def upkeep(problem: Problem, state: State, tuning: Tuning) -> list[tuple[Move, int]]:
+    """Return the steps on everything but the partition, with their periods."""
+    family, steps = state.family, list[tuple[Move, int]]()
+    if len(family.incomplete_rows):
+        steps.append((latent.Imputation(family.incomplete_rows, tuning.imputation_spacing), 1))
+    if family.has_rounding:
+        steps.append((latent.Rounding(tuning.rounding_spacing), tuning.rounding_period))
+    if family.learns:
+        steps.append((latent.Hyperparameters(), tuning.hyper_period))
+    if problem.process.learned:
+        steps.append((schedule.ProcessUpdate(), tuning.rounds))
+    return steps
+
+
+class Plan:
+    """A compiled schedule, with handles on the moves that warm-up tunes and diagnostics read."""
+
+    def __init__(
+        self, problem: Problem, state: State, moves: tuple[public.Move, ...] | None, tuning: Tuning, clock: int = 0
+    ) -> None:
+        self.lazy_sweeps: list[Gibbs] = []
+        self.proposers: list[SplitMerge] = []
+        steps = [(self._compile(move, problem, tuning), 1) for move in moves or [public.Gibbs()]]
+        if moves is None:
+            self.proposers.append(split_merge := proposer(problem, selective=True))
+            split_merge.proposals = max(1, round(tuning.proposals))
+            steps.append((split_merge, max(1, round(1 / tuning.proposals))))
+        steps += [*upkeep(problem, state, tuning), (schedule.Rebuild(), REBUILD_ROUNDS)]
+        self.schedule = schedule.Schedule([move for move, _ in steps], [at for _, at in steps], tuning.rounds, clock)
+
+    def _compile(self, move: public.Move, problem: Problem, tuning: Tuning) -> Move:
+        if isinstance(move, public.SplitMerge):
+            self.proposers.append(proposer(problem, move.scans))
+            return self.proposers[-1]
+        if isinstance(move, public.Gibbs) and move.lazy and move.large < problem.n_rows:
+            self.lazy_sweeps.append(Gibbs(tuning.chances, move.large))
+            return self.lazy_sweeps[-1]
+        if isinstance(move, public.Gibbs):
+            return Gibbs()
+        raise TypeError(f"moves holds {move!r}, which is not one of dpfast.moves")
+
+    def counts(self) -> np.ndarray:
+        """Return the splits proposed and accepted, then the merges."""
+        counts = [[move.splits, move.accepted_splits, move.merges, move.accepted_merges] for move in self.proposers]
+        return np.array(counts, np.int64).reshape(-1, 4).sum(axis=0)
+
+
+def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Tuning:
+    """Share out the default schedule's work, from the costs of the steps and how `plan`'s proposals fared."""
+    n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
+    visit = 20 + count * costs.score
+    sweep = n * (1 + visit * (chances.mean() + 1) / 256) + 2 * costs.refresh
+
+    proposal, success = 4 * costs.refresh + n / count * (5 + costs.score), 0.02
+    if plan is not None:
+        splits, accepted_splits, merges, accepted_merges = plan.counts()
+        tried = splits + merges + 1
+        proposal = (proposal + plan.proposers[0].work * (15 + 3 * costs.score + costs.refresh / 32)) / tried
+        proposal += costs.refresh
+        success = (accepted_splits + accepted_merges) / tried
+    share = float(np.clip(20 * success, 0.1, 1.0))
+    work = sweep * (1 + share)
+    rounds = math.ceil(ITERATION_NS / work)
+
+    # The other steps each get about a tenth of the time. Rounding gets more where it is coarse.
+    update = (count + 2) * costs.update
+    hyper_period = min(math.ceil(10 * update / work), 16 * rounds)
+    spacing = 1
+    if state.family.has_rounding:
+        allowed = work * (0.1 + 2 * problem.model.coarseness(state.clusters()))
+        spacing = math.ceil(n * (20 + 20 * problem.model.dimension + 4 * costs.score) / allowed)
+    rounding_period = min(spacing, hyper_period)
+    imputation = len(state.family.incomplete_rows) * (150 + count * 12 * costs.score)
+    return Tuning(
+        chances,
+        rounds,
+        float(np.clip(share * sweep / proposal, 1 / 64, 1024)),
+        hyper_period,
+        rounding_period,
+        spacing // rounding_period,
+        max(1, min(16, math.ceil(imputation / work))),
+    )

@@ -1,0 +1,119 @@
+"""The first part of warm-up: find where the posterior is, by any means.
+
+Local moves alone get stuck. One big cluster resists being halved when it hides many groups, and a cloud of
+tiny clusters resists merging. So two starts, one cluster and many small cells, are each improved until they
+stop changing, and the better goes on. On large data this happens on a subsample, which then grows fourfold at
+a time. Every choice uses the chain's own generator, so chains still start, and can end, apart.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dpfast._core import mixture
+from dpfast._core.gibbs import Gibbs
+from dpfast._core.search import Search
+from dpfast._core.state import State
+from dpfast._problem import Problem
+from dpfast._schedule import Tuning, proposer, upkeep
+
+GROWTH = 4
+MAX_ROUNDS = 50
+MAX_CELLS = 400
+MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
+
+
+def compact(labels: np.ndarray) -> np.ndarray:
+    """Renumber small non-negative labels so that none is unused."""
+    return (np.cumsum(np.bincount(labels) > 0, dtype=np.intc) - 1)[labels]
+
+
+def cells(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Label each row by the nearest of `count` rows drawn at random, as the family's predictive sees it."""
+    count = int(min(count, problem.n_rows, problem.process.max_clusters))
+    seeds = problem.take(rng.choice(problem.n_rows, count, replace=False)).state(np.arange(count), rng)
+    return compact(mixture.assign(problem.model.kernel(problem.rows), seeds.clusters(), 1.0, rng, 1e6))
+
+
+class Seeker:
+    """`watch` is shown each state before work on it begins, and may raise to end the search."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator, watch: Callable[[State], None]) -> None:
+        self.problem, self.rng, self.watch = problem, rng, watch
+
+    def find(self, given: State | None) -> State:
+        """Return the best state found, from scratch or from the start that the user gave."""
+        found = self._grow()
+        if given is None:
+            return found
+        self._settle(self.problem, given)
+        return max(given, found, key=self._merit)
+
+    def _grow(self) -> State:
+        sizes = [self.problem.n_rows]
+        while sizes[0] // GROWTH >= 250 + 10 * self.problem.model.dimension:
+            sizes.insert(0, sizes[0] // GROWTH)
+        state, agreed = None, False
+        for size in sizes:
+            part = self.problem
+            if size < part.n_rows:
+                part = part.take(np.sort(self.rng.choice(part.n_rows, size, replace=False, shuffle=False)))
+            before = state
+            state = self._settle(part, part.state(self._carried(part, before), self.rng, before))
+            if size <= MAX_CELL_ROWS and not (agreed and before and _n_major(state) == _n_major(before)):
+                count = min(MAX_CELLS, 2 * math.isqrt(size), size // (4 + part.model.dimension // 2))
+                rival = self._settle(part, part.state(cells(part, max(2, count), self.rng), self.rng))
+                agreed = _n_major(rival) == _n_major(state) and (_n_major(state) > 1 or size > 100 * count)
+                state = max(state, rival, key=self._merit)
+        assert state is not None
+        return state
+
+    def _carried(self, part: Problem, state: State | None) -> np.ndarray:
+        """Label the rows by the clusters found on fewer of them."""
+        if state is None:
+            return np.zeros(part.n_rows, np.intc)
+        kernel = part.model.kernel(part.rows)
+        kernel.set_hyper(state.family.get_hyper())
+        return compact(mixture.assign(kernel, state.clusters(), state.cluster_sizes(), self.rng))
+
+    def _settle(self, part: Problem, state: State) -> State:
+        """Sweep, merge and split until the log density stops rising."""
+        tuning = Tuning(np.full(part.n_rows, 255, np.uint8))
+        sweep, leaving = Gibbs(tuning.chances), np.zeros(part.n_rows, np.float32)
+        sweep.learn(leaving, 1.0)
+        search, steps = Search(proposer(part, scans=4)), [move for move, _ in upkeep(part, state, tuning)]
+        if state.n_clusters > part.n_rows // 4:
+            # Hyperparameters fitted to a cloud would hold it together: let it condense under the initial ones.
+            self.watch(state)
+            sweep(state)
+        patience = 4 if part.n_rows < 10_000 else 2 if part.n_rows < 200_000 else 1
+        best, waited = -math.inf, 0
+        for _ in range(MAX_ROUNDS):
+            self.watch(state)
+            before = state.n_clusters
+            for move in (*steps, sweep, search):
+                move(state)
+            log_joint = state.log_joint()
+            rising = log_joint > best + 5 + 2 * math.sqrt(part.n_rows * leaving.mean())
+            waited = 0 if rising or state.n_clusters < 0.8 * before - 2 else waited + 1
+            best = max(best, log_joint)
+            if waited >= patience:
+                break
+        state.rebuild()
+        return state
+
+    def _merit(self, state: State) -> float:
+        """Approximate the log posterior mass of the partitions around this one."""
+        # Dividing by the chance of these labels given the clusters counts all the labellings like them. The last
+        # term stands for the volume of the hyperparameters, which shrinks as more clusters pin them down.
+        spread = mixture.log_mixture(state.family, state.clusters(), state.cluster_sizes(), state.labels()).sum()
+        prior = self.problem.process.log_prior((state.alpha, state.sigma))
+        return state.log_joint() + spread + prior - self.problem.model.n_learned / 2 * math.log(state.n_clusters)
+
+
+def _n_major(state: State) -> int:
+    """Count the clusters that are more than the passing few rows which the process always offers."""
+    return int(np.count_nonzero(state.cluster_sizes() >= 3 + math.sqrt(state.n_rows) / 8))

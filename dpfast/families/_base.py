@@ -1,0 +1,117 @@
+"""What the Python layer knows of a family, before and after it has seen the data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dpfast._archive import Saved
+from dpfast._core import family as compiled
+from dpfast._table import Table
+
+Name = str | int
+Kind = Literal["continuous", "count", "category", "given"]  # "given": conditioned on, as trials or covariates are
+# A model's encoding of the data: an array or sparse matrix with one row for each row, or a tuple of encodings.
+Rows = Any
+
+
+def map_rows(function: Callable[[Any], Any], rows: Rows) -> Rows:
+    """Apply `function` to each array of an encoding."""
+    if isinstance(rows, tuple):
+        return tuple(map_rows(function, part) for part in rows)
+    return None if rows is None else function(rows)
+
+
+class Costs(NamedTuple):
+    """Rough nanoseconds, from which the schedule shares out work without reading a clock."""
+
+    score: float  # one row against one cluster
+    refresh: float  # one cluster's cache from its statistics
+    update: float  # the hyperparameter step, for each cluster
+
+
+class Family(Saved, ABC):
+    """A model for the rows of one cluster, as the user states it. Subclasses are frozen dataclasses."""
+
+    @abstractmethod
+    def bind(self, table: Table) -> Model:
+        """Fix all that is derived from the data."""
+
+
+class Model(Family):
+    """A family bound to data. It holds no rows, and may be passed as the family for other rows like them."""
+
+    def bind(self, table: Table) -> Model:
+        return self
+
+    @abstractmethod
+    def encode(self, table: Table) -> Rows:
+        """Check the rows, and return them as `kernel` reads them; the user's buffer itself where possible."""
+
+    @abstractmethod
+    def kernel(self, rows: Rows, latent: Rows = None) -> compiled.Family:
+        """Return a compiled family over the rows, at its initial hyperparameters.
+
+        It keeps its imputed and unrounded values in `latent`. Without that, it takes rounded values as
+        exact and integrates out missing ones, which serves for scoring but not for accumulating.
+        """
+
+    @abstractmethod
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        """Turn the kernel's parameters, a row for each cluster, into named arrays in the user's units."""
+
+    @abstractmethod
+    def decode(self, rows: Rows) -> dict[Name, np.ndarray]:
+        """Return the columns as the user would write them, with NaN or None where a value is missing."""
+
+    @abstractmethod
+    def simulate(
+        self, rows: Rows, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        """Decode the rows, drawing row i's missing values given its others from the parameters `drawn[labels[i]]`.
+
+        With `fresh`, draw every value but those of the "given" columns.
+        """
+
+    @property
+    @abstractmethod
+    def kinds(self) -> dict[Name, Kind]:
+        """Each column that the model reads, and what it holds."""
+
+    @property
+    def description(self) -> str:
+        """The model in a line of plain text."""
+        return type(self).__name__.removesuffix("Model")
+
+    def latent(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """Return starting latent values, or None where the rows need none."""
+        return None
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        """Name what is learned in the kernel's hyperparameters, a row for each draw, in the user's units."""
+        return {}
+
+    def log_jacobian(self, table: Table) -> float | np.ndarray:
+        """Return what turns the kernel's log density of each row into one in the user's units."""
+        return 0.0
+
+    @property
+    def costs(self) -> Costs:
+        return Costs(5.0, 50.0, 500.0)
+
+    @property
+    def dimension(self) -> int:
+        """About how many rows a cluster needs before it has a shape of its own."""
+        return 1
+
+    @property
+    def n_learned(self) -> int:
+        """The number of free values among the hyperparameters."""
+        return 0
+
+    def coarseness(self, clusters: np.ndarray) -> float:
+        """Return, from 0 to 1, how much the rounding of the data matters to these clusters."""
+        return 1.0

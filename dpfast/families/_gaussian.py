@@ -1,0 +1,316 @@
+"""Gaussian clusters with full covariance matrices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dpfast import _checks
+from dpfast._core import gaussian, gaussian_rows
+from dpfast._core.gaussian_prior import GaussianPrior
+from dpfast._table import Table
+from dpfast.families._base import Costs, Family, Kind, Model, Name
+from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
+from dpfast.families._standardise import (
+    MAX_DEVIATIONS,
+    Subspace,
+    column_ranges,
+    locate,
+    span,
+    typical_rows,
+    whole_space,
+)
+from dpfast.priors import Flat, Gamma, Normal, Prior, Wishart
+
+MAX_COLUMNS = 1024
+DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.5)
+SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gaussian(Family):
+    """Multivariate normal clusters: Σ ~ inverse Wishart(`dof`, `scale`) and μ ~ N(`mean`, Σ / `kappa`).
+
+    Each hyperparameter is a value in the data's units, which fixes it; a prior, which has it learned;
+    or left out, for a default that suits the data.
+
+    Parameters
+    ----------
+    mean : number, (d,) array, `priors.Normal` or `priors.Flat`
+        By default, the centre of the data.
+    kappa : number or `priors.Gamma`
+        By default, ``Gamma(0.5, 0.5, upper=0.5)``.
+    dof : number above d - 1
+        By default, d + 2.
+    scale : number, (d,) array, (d, d) array, `priors.Wishart` or `priors.Gamma`
+        A number or a gamma variate multiplies the identity, and a vector is the diagonal. By default it is
+        learned, under a Wishart prior centred on the variances of the columns.
+    resolution : number or (d,) array
+        Each value stands for an interval of this width. By default it is found from the ties in each
+        column, unless `scale` is fixed. 0 takes the values as exact.
+    """
+
+    mean: Any = None
+    kappa: float | Gamma | None = None
+    dof: float | None = None
+    scale: Any = None
+    resolution: Any = None
+
+    def __post_init__(self) -> None:
+        if self.kappa is not None and not isinstance(self.kappa, Gamma):
+            _checks.real(self.kappa, "kappa", 1e-100, 1e100)
+        if self.dof is not None:
+            _checks.real(self.dof, "dof", 0, 1e12)
+        for name, allowed in ("mean", (Normal, Flat)), ("scale", (Wishart, Gamma)):
+            value = getattr(self, name)
+            if isinstance(value, Prior) and not isinstance(value, allowed):
+                raise TypeError(f"the prior of {name} must be {' or '.join(kind.__name__ for kind in allowed)}")
+            if value is not None and not isinstance(value, Prior):
+                object.__setattr__(self, name, _finite(value, name))
+        if isinstance(self.scale, np.ndarray):
+            _scale_matrix(self.scale, len(np.atleast_1d(self.scale)))
+
+    def bind(self, table: Table) -> GaussianModel:
+        values = table.numbers()
+        n, d = values.shape
+        if min(n, d) > MAX_COLUMNS or (d > MAX_COLUMNS and self.scale is not None) or d > 16 * MAX_COLUMNS:
+            raise _too_wide(table)
+        sample = typical_rows(values)
+        center, spread, varies = locate(values, sample)
+        space = span(values, sample, center, spread, varies) if self.scale is None else whole_space(center, spread)
+        if space.rank > MAX_COLUMNS:
+            raise _too_wide(table)
+
+        if self.resolution is not None:
+            rounding = stated_rounding(self.resolution, d)
+        elif isinstance(self.scale, np.ndarray) or space.basis is not None:
+            rounding = Rounding(np.zeros(d))
+        else:
+            rounding = find_rounding(sample, space.columns)
+        if rounding and space.basis is not None:
+            raise ValueError("resolution needs more rows than columns, or a given scale")
+
+        # With few rows for each column, neither a whole scale matrix nor whole covariances can be learned.
+        sparse = self.scale is None and n < 3 * space.rank and space.rank > 1
+        dof = self.dof if self.dof is not None else space.rank + 2 + sparse * 2 * (3 * space.rank - n)
+        if dof <= space.rank - 1:
+            raise ValueError(f"dof must be above {space.rank - 1}, one less than the number of columns, not {dof}")
+        scale = self.scale
+        if isinstance(scale, np.ndarray):
+            scale = _scale_matrix(scale, d)
+        elif isinstance(scale, Wishart):
+            if scale.dof <= d - 1:
+                raise ValueError(f"the Wishart prior of scale needs dof above {d - 1}, not {scale.dof}")
+            scale = Wishart(scale.dof, _scale_matrix(np.asarray(scale.scale), d))
+        mean = space.center if self.mean is None else self.mean
+        if isinstance(mean, Normal):
+            mean = Normal(_per_column(mean.mean, d, "mean"), _per_column(mean.sd, d, "the sd of mean"))
+        elif not isinstance(mean, Flat):
+            mean = _per_column(mean, d, "mean")
+        kappa = DEFAULT_KAPPA if self.kappa is None else self.kappa
+        return GaussianModel(table.names, space, rounding, mean, kappa, float(dof), scale, sparse)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianModel(Model):
+    """`Gaussian`, bound to data. `scale` is None for the default prior, which is stated in standardised units."""
+
+    names: tuple[Name, ...]
+    space: Subspace
+    rounding: Rounding
+    mean: Any
+    kappa: float | Gamma
+    dof: float
+    scale: Any
+    spherical: bool
+
+    @property
+    def resolution(self) -> np.ndarray:
+        return self.rounding.resolution
+
+    def encode(self, table: Table) -> np.ndarray:
+        values = table.numbers()
+        if values.shape[1] != len(self.names):
+            raise ValueError(f"{table.argument} has {values.shape[1]} columns, and the family {len(self.names)}")
+        low, high = self._limits
+        if not low.max() < values.min() <= values.max() < high.min():
+            least, greatest = column_ranges(values)
+            for column in np.flatnonzero((least < low) | (greatest > high))[:1]:
+                row = np.argmax((values[:, column] < low[column]) | (values[:, column] > high[column]))
+                raise ValueError(
+                    f"{table.argument} has {values[row, column]:g} in row {row}, column {self.names[column]!r}: "
+                    f"over {MAX_DEVIATIONS:g} times the column's spread. Use NaN for a missing value"
+                )
+        return values if self.space.basis is None else self.space.coordinates(values)
+
+    def latent(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        if not self.rounding and not np.isnan(rows.max()):
+            return None
+        return starting_values(self.space.coordinates(rows), self._widths(rows), rng)
+
+    def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> gaussian.Gaussian:
+        hyper, prior = self._compiled_prior
+        widths = self._widths(rows) if self.rounding and latent is not None else None
+        return gaussian.Gaussian(rows, hyper, self.dof, GaussianPrior(**prior), widths, latent=latent, **self._reading)
+
+    def log_jacobian(self, table: Table) -> float | np.ndarray:
+        return self.space.log_jacobian(table.numbers())
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        d = self.space.rank
+        covariances = gaussian_rows.covariances(drawn, d)
+        return {"mean": self.space.points(drawn[:, 1 : 1 + d]), "covariance": self.space.matrices(covariances)}
+
+    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
+        values = rows if self.space.basis is None else self.space.points(rows)
+        return dict(zip(self.names, values.T, strict=True))
+
+    def simulate(
+        self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        z = np.ascontiguousarray(self.space.coordinates(rows) if self.space.basis is None else rows) * 1.0
+        if fresh:
+            z[:] = np.nan
+        gaussian_rows.complete(z, drawn, labels.astype(np.intc), rng)
+        values = self.space.points(z)
+        if not fresh and self.space.basis is None:
+            values = np.where(np.isnan(rows), values, rows)
+        return dict(zip(self.names, values.T, strict=True))
+
+    @property
+    def kinds(self) -> dict[Name, Kind]:
+        return dict.fromkeys(self.names, "continuous")
+
+    @property
+    def description(self) -> str:
+        d, rounded = len(self.names), self.rounding.columns
+        notes = [f"in the {self.space.rank} dimensions that they span"] * (self.space.rank < d)
+        notes += [f"{len(rounded)} taken as rounded"] * bool(rounded)
+        return ", ".join([f"Gaussian on {d} column{'s' * (d > 1)}", *notes])
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        d, named = self.space.rank, {}
+        if isinstance(self.kappa, Prior):
+            named["kappa"] = hyper[:, 0]
+        if isinstance(self.mean, Prior):
+            named["mean"] = self.space.points(hyper[:, 1 : 1 + d])
+        if not isinstance(self.scale, np.ndarray):
+            scale = np.zeros((len(hyper), d, d))
+            scale[:, *self._lower] = scale[:, *self._lower[::-1]] = hyper[:, 1 + d :]
+            # A matrix for each draw over thousands of columns would not fit: give the multiple alone.
+            named["scale"] = self.space.matrices(scale) if self.space.basis is None else scale[:, 0, 0]
+        return named
+
+    @property
+    def costs(self) -> Costs:
+        d = self.space.rank
+        refresh = 40 + 15 * d + 1.5 * d**2 + 0.06 * d**3
+        return Costs(2.3 + 0.05 * d + 0.02 * d**2, refresh, 100 + 3 * refresh + 3 * d**2)
+
+    @property
+    def dimension(self) -> int:
+        return self.space.rank
+
+    @property
+    def n_learned(self) -> int:
+        whole_matrix = isinstance(self.scale, Wishart) or (self.scale is None and not self.spherical)
+        return len(self._lower[0]) if whole_matrix else 1
+
+    def coarseness(self, clusters: np.ndarray) -> float:
+        d = self.space.rank
+        scatter = clusters[:, 1 + d + np.flatnonzero(np.equal(*self._lower))]
+        widths = self.resolution.copy()
+        for column, _, width in self.rounding.lumps:
+            widths[column] = max(widths[column], width)
+        spread = (widths / self.space.spread)[self.space.columns] ** 2 * clusters[:, :1]
+        return float(np.average(np.max(spread / (spread + scatter + 1e-300), axis=1), weights=clusters[:, 0]))
+
+    def _widths(self, rows: np.ndarray) -> np.ndarray:
+        return (self.rounding.widths(rows) / self.space.spread)[:, self.space.columns]
+
+    @cached_property
+    def _lower(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.tril_indices(self.space.rank)
+
+    @cached_property
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        reach = MAX_DEVIATIONS * np.minimum(self.space.spread, 1e200)
+        return self.space.center - reach, self.space.center + reach
+
+    @cached_property
+    def _reading(self) -> dict[str, Any]:
+        space = self.space
+        if space.basis is not None:
+            return {}
+        return {"columns": space.columns, "center": space.center[space.columns], "spread": space.spread[space.columns]}
+
+    @cached_property
+    def _compiled_prior(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """Return the initial hyperparameters and the arguments of `GaussianPrior`, in the model's coordinates."""
+        space, d = self.space, self.space.rank
+        prior: dict[str, Any] = {"d": d, "floor": SCALE_FLOOR}
+        kappa, mean, scale = self.kappa, self.mean, self.scale
+        if isinstance(kappa, Gamma):
+            prior["kappa"], kappa = (kappa.shape, kappa.rate, kappa.upper), kappa.typical
+        if isinstance(mean, Normal) and space.basis is not None:
+            raise ValueError("a Normal prior on mean needs more rows than columns, or a given scale")
+        if isinstance(mean, Normal):
+            sd = (mean.sd / space.spread)[space.columns]
+            prior["mean"] = space.coordinates(np.atleast_2d(mean.mean))[0], sd**-2
+        elif isinstance(mean, Flat):
+            prior["mean"] = 0, 0
+        mean = np.zeros(d) if isinstance(mean, Prior) else space.coordinates(mean[np.newaxis])[0]
+
+        def standardised(matrix: np.ndarray) -> np.ndarray:
+            return matrix / space.spread / space.spread[:, np.newaxis]
+
+        if isinstance(scale, np.ndarray):
+            start = standardised(scale)
+        elif isinstance(scale, Gamma):
+            unit = standardised(np.eye(d))
+            prior["multiple"], start = (scale.shape, scale.rate, scale.upper, unit[self._lower]), scale.typical * unit
+        elif isinstance(scale, Wishart):
+            unit = standardised(np.asarray(scale.scale))
+            prior["wishart"], start = (scale.dof, np.linalg.inv(unit)[self._lower]), scale.dof * unit
+        else:
+            start = np.eye(d) * self.dof / 2
+            if self.spherical:
+                prior["multiple"] = 0.5, 1 / self.dof, np.inf, np.eye(d)[self._lower]
+            else:
+                prior["wishart"] = d, (np.eye(d) * 2 * d / self.dof)[self._lower]
+        return np.concatenate([[kappa], mean, start[self._lower]]), prior
+
+
+def _too_wide(table: Table) -> ValueError:
+    return ValueError(
+        f"{table.argument} has {len(table.names):,} numeric columns, and Gaussian takes {MAX_COLUMNS:,}: "
+        "use family=dpfast.DiagonalGaussian(), or reduce the columns first"
+    )
+
+
+def _finite(value: Any, name: str) -> np.ndarray:
+    array = np.array(value)
+    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite numbers or a prior, not {value!r}")
+    return array.astype(float)
+
+
+def _per_column(value: Any, d: int, name: str) -> np.ndarray:
+    if np.shape(value) not in ((), (1,), (d,)):
+        raise ValueError(f"{name} must be a number or one for each of {d} columns, not of shape {np.shape(value)}")
+    return np.full(d, value, float)
+
+
+def _scale_matrix(value: np.ndarray, d: int) -> np.ndarray:
+    matrix = np.diag(_per_column(value, d, "scale")) if value.ndim < 2 else value
+    if matrix.shape != (d, d):
+        raise ValueError(f"scale must be a number, {d} numbers or a {d} by {d} matrix, not of shape {value.shape}")
+    if np.all(matrix.diagonal() > 0):
+        root = np.sqrt(matrix.diagonal())
+        correlation = matrix / root / root[:, np.newaxis]
+        if np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-14:
+            return matrix
+    raise ValueError("scale must be symmetric and positive definite")

@@ -1,0 +1,87 @@
+"""The exact posterior over all partitions of a few rows, and how far a chain's draws lie from it."""
+
+from functools import cache
+
+import numpy as np
+from exact import all_partitions, z_score
+from scipy import special, stats
+
+import dpfast
+
+LIMIT = 5.0  # standard errors. Of the suite's several thousand scores, none should pass it by chance.
+
+
+@cache
+def log_likelihoods(case):
+    """Return log p(data | partition) for every partition."""
+    n = case.n_rows
+    subsets = [0.0] + [case.log_marginal(np.flatnonzero(bits >> np.arange(n) & 1)) for bits in range(1, 2**n)]
+    members = (all_partitions(n)[:, np.newaxis] == np.arange(n)[:, np.newaxis]) @ 2 ** np.arange(n)
+    return np.array(subsets)[members].sum(axis=1)
+
+
+def log_priors(n, process):
+    """Return log p(partition) for every partition, learned parameters integrated out by quadrature."""
+    shapes, shape_of = np.unique(
+        np.sort([np.bincount(labels, minlength=n) for labels in all_partitions(n)]), axis=0, return_inverse=True
+    )
+    grid = (np.arange(200) + 0.5) / 200
+    alphas = discounts = None
+    if isinstance(getattr(process, "alpha", None), dpfast.priors.Gamma):
+        alphas = stats.gamma.ppf(grid, process.alpha.shape, scale=1 / process.alpha.rate)[:, np.newaxis]
+    if isinstance(getattr(process, "discount", None), dpfast.priors.Beta):
+        discounts = stats.beta.ppf(grid, process.discount.a, process.discount.b)
+    alpha, sigma = process.initial()
+    alpha, sigma = alpha if alphas is None else alphas, sigma if discounts is None else discounts
+    if isinstance(process, dpfast.FiniteDirichlet):
+        sigma = -alpha / process.k
+    alpha, sigma = np.broadcast_arrays(alpha, sigma)
+
+    def log_prior(sizes):
+        joinings = sum(special.gammaln(size - sigma) - special.gammaln(1 - sigma) for size in sizes)
+        return special.logsumexp(process.log_v(n, len(sizes), alpha, sigma) + joinings) - np.log(alpha.size)
+
+    return np.array([log_prior(sizes[sizes > 0]) for sizes in shapes])[shape_of]
+
+
+def exact_posterior(case, process):
+    return special.softmax(log_likelihoods(case) + log_priors(case.n_rows, process))
+
+
+def position(labels):
+    """Return the index in `all_partitions` of each row of labels."""
+    n = labels.shape[1]
+
+    def key(rows):
+        return (rows[:, :, np.newaxis] == rows[:, np.newaxis]).argmax(axis=2) @ n ** np.arange(n)
+
+    known = key(all_partitions(n))
+    order = np.argsort(known)
+    return order[np.searchsorted(known[order], key(labels))]
+
+
+def worst_score(labels, probabilities):
+    """Return the largest z-score over the pairs of rows, the numbers of clusters and the likeliest partitions."""
+    partitions = all_partitions(labels.shape[1])
+    first, second = np.triu_indices(labels.shape[1], 1)
+    events = np.column_stack(
+        [
+            partitions[:, first] == partitions[:, second],
+            partitions.max(axis=1, keepdims=True) == np.arange(labels.shape[1]),
+            np.arange(len(partitions))[:, np.newaxis] == np.argsort(probabilities)[-10:],
+        ]
+    )
+    expected = probabilities @ events
+    common = (expected > 0.01) & (expected < 0.99)  # batch means of rarer events are far from normal
+    assert common.sum() >= 5
+    drawn = position(labels)
+    assert probabilities[drawn].min() > 0
+    return np.abs(z_score(events[:, common][drawn], expected[common], batches=100)).max()
+
+
+def draw_labels(chain, draws, thin=1):
+    labels = np.empty((draws, len(chain.labels)), np.int8)
+    for row in labels:
+        chain._run(1, thin)
+        chain._state.write_labels(row)
+    return labels

@@ -1,0 +1,76 @@
+"""Every move, family and process against the exact posterior over all partitions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import ENUMERABLE
+from enumeration import LIMIT, draw_labels, exact_posterior, log_likelihoods, log_priors, position, worst_score
+from scipy import stats
+
+import dpfast
+from dpfast import priors
+from dpfast.moves import Gibbs, SplitMerge
+
+CASES = {case.name: case for case in ENUMERABLE}
+FIXED = dpfast.DirichletProcess(1.3)
+PROCESSES = {
+    "dirichlet-learned": dpfast.DirichletProcess(priors.Gamma(2, 1.5)),
+    "pitman-yor": dpfast.PitmanYor(0.4, 0.35),
+    "pitman-yor-learned": dpfast.PitmanYor(priors.Gamma(2, 2), priors.Beta(2, 4)),
+    "finite": dpfast.FiniteDirichlet(3, 2.0),
+    "finite-learned": dpfast.FiniteDirichlet(4, priors.Gamma(3, 1)),
+    "mixture-of-finite": dpfast.MixtureOfFinite(stats.randint(1, 6), 0.8),
+}
+# The moves, and the iterations to a draw.
+SCHEDULES = {
+    "gibbs": ([Gibbs(lazy=False)], 2),
+    "lazy": ([Gibbs(large=2)], 4),
+    "sequential": ([SplitMerge()], 10),
+    "restricted": ([SplitMerge(scans=2)], 10),
+    "default": (None, 1),
+}
+DRAWS = 12_000
+
+
+def run(case, process, schedule, draws=DRAWS):
+    moves, thin = SCHEDULES[schedule]
+    chain = dpfast.Chain(case.data, case.family, process, moves=moves, rng=1)
+    chain.warm_up(20)
+    if schedule == "lazy":
+        assert chain._plan.lazy_sweeps
+        chain._tuning.chances[:] = np.resize([20, 255, 60, 5, 130], case.n_rows)
+    return draw_labels(chain, draws if moves else draws // 4, thin)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("name", CASES)
+def test_every_family(name, schedule):
+    assert worst_score(run(CASES[name], FIXED, schedule), exact_posterior(CASES[name], FIXED)) < LIMIT
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize(
+    ("name", "process"),
+    [("gaussian-1d", "dirichlet-learned"), ("gaussian-missing", "finite"), *(("gaussian-2d", p) for p in PROCESSES)],
+)
+def test_every_process(name, process, schedule):
+    case, process = CASES[name], PROCESSES[process]
+    assert worst_score(run(case, process, schedule), exact_posterior(case, process)) < LIMIT
+
+
+@pytest.mark.parametrize("process", ["pitman-yor", "finite", "mixture-of-finite"])
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.latent])
+def test_log_joint_is_the_exact_one(name, process):
+    case, process = CASES[name], PROCESSES[process]
+    posterior = dpfast.sample(case.data, case.family, process, draws=30, chains=1, warmup=0, rng=0)
+    exact = log_likelihoods(case) + log_priors(case.n_rows, process)
+    np.testing.assert_allclose(posterior.log_joint[0], exact[position(posterior.partitions[0])], rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_planted_errors_are_caught(schedule):
+    case = CASES["gaussian-2d"]
+    exact = exact_posterior(case, FIXED)
+    assert worst_score(run(case, dpfast.DirichletProcess(1.3 * 1.2), schedule), exact) > LIMIT
+    assert worst_score(run(replace(case, family=replace(case.family, dof=4.5)), FIXED, schedule), exact) > LIMIT
