@@ -13,7 +13,7 @@ import numpy as np
 
 from dpfast import _checks
 from dpfast._core import mixture
-from dpfast._core.state import State
+from dpfast._core.state import Move, State
 from dpfast._problem import Problem
 from dpfast._schedule import Plan, Tuning, checked_moves, tuned
 from dpfast._search import Seeker, cells, compact
@@ -227,12 +227,12 @@ class Chain:
             if half > 1:
                 drifting = log_joint[half:].mean() - log_joint[:half].mean() > 3 * log_joint[half:].std()
 
-    def _run(self, count: int, thin: int = 1) -> Trace:
+    def _run(self, count: int, thin: int = 1, observer: Move | None = None) -> Trace:
         """Return `count` draws, or fewer if the chain is stopped."""
         with self._lock:
             family = self._state.family
             table, hypers = np.empty((count, 6)), np.empty((max(1, count * family.learns), family.n_hyper))
-            done, used = self._plan.schedule.run(self._state, table, thin, hypers)
+            done, used = self._plan.schedule.run(self._state, table, thin, hypers, observer)
             table[:done, 4] += self._problem.log_jacobian
             return Trace(table[:done], hypers if used == len(hypers) else hypers[:used].copy())
 

@@ -67,11 +67,12 @@ cdef class Schedule:
         state.settle()
         return 0
 
-    def run(self, State state not None, double[:, ::1] trace not None, long long thin, double[:, ::1] hypers not None):
+    def run(self, State state not None, double[:, ::1] trace not None, long long thin, double[:, ::1] hypers not None,
+            Move observer=None):
         """Fill each row of `trace` with n_clusters, entropy, alpha, sigma, log_joint and a row of `hypers`.
 
         A row of `hypers` is written only when the hyperparameters have changed. Returns the numbers of rows
-        used in both, which for `trace` falls short if the state was told to stop.
+        used in both, which for `trace` falls short if the state was told to stop. `observer` runs after each draw.
         """
         cdef Py_ssize_t draw = 0, used = 0, size = state.family.hyper.shape[0] * sizeof(double)
         cdef long long _
@@ -92,5 +93,7 @@ cdef class Schedule:
                 trace[draw, 0], trace[draw, 1] = state.n_clusters, state.entropy()
                 trace[draw, 2], trace[draw, 3] = state.alpha, state.sigma
                 trace[draw, 4], trace[draw, 5] = state.log_density(), used - 1
+                if observer is not None:
+                    observer.run(state)
                 draw += 1
         return draw, used
