@@ -13,7 +13,7 @@ class Family:
     learns: bool
     has_rounding: bool
     def __init__(
-        self, n_rows: int, n_statistics: int, n_cached: int = 0, n_parameters: int = 0, hyper: ArrayLike = ()
+        self, n_rows: int, n_statistics: int, n_cached: int = 0, n_parameters: int = 0, hyper: Any = ()
     ) -> None: ...
     def get_hyper(self) -> np.ndarray: ...
     def set_hyper(self, values: ArrayLike) -> None: ...
@@ -26,7 +26,7 @@ class DenseFamily(Family):
         n_statistics: int,
         n_cached: int = 0,
         n_parameters: int = 0,
-        hyper: ArrayLike = (),
+        hyper: Any = (),
         *,
         columns: Any = None,
         center: ArrayLike = 0.0,

@@ -7,6 +7,8 @@
 # anything. An instance has scratch space, so each thread needs its own.
 #
 # A family needs only `accumulate` and `log_marginal`. All else has a default or is optional.
+#
+# Positive hyperparameters are learned for free: put a `priors.Gamma` in `hyper` in place of a number.
 
 from numpy.random cimport bitgen_t
 
@@ -21,6 +23,8 @@ cdef class Family:
     cdef readonly bint learns               # `update` does something
     cdef readonly bint has_rounding         # `redraw` does something
     cdef double[::1] hyper
+    cdef double[:, ::1] hyperpriors         # by hyperparameter: a gamma's shape (0 for none), rate and upper bound
+    cdef Py_ssize_t n_statistics
     cdef double[::1] spare                  # one cluster's room, for the default `score`
     cdef int n_lanes
 
@@ -52,7 +56,12 @@ cdef class Family:
                              double* out) noexcept nogil
 
     # An exact step on `hyper`, given the occupied clusters. The caller refreshes them afterwards.
+    # By default, a slice step on the logarithm of each one that has a gamma prior.
     cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil
+    # The clusters' summed `log_marginal` just after hyper[index] has changed, before any `prepare` or `refresh`.
+    # The default does both. An override may leave out the terms that do not depend on hyper[index].
+    cdef double log_evidence(self, double* clusters, Py_ssize_t stride, Py_ssize_t count,
+                             Py_ssize_t index) noexcept nogil
     # An exact step on the latent values behind a row's rounded ones, given its cluster's parameters.
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil
     # Mark a row's imputed values as missing again; draw them from the predictive of a cluster without it.

@@ -2,20 +2,34 @@
 
 import numpy as np
 
-from libc.math cimport NAN, isnan
+from libc.math cimport INFINITY, NAN, exp, isnan, log
 from libc.string cimport memcpy
+
+from dpfast._core.variates cimport below, exponential, uniform
+
+
+cdef double SLICE_WIDTH = 2       # on the log scale
+cdef int SLICE_STEPS = 16
+cdef double LEAST_HYPER = 1e-100  # a learned hyperparameter's prior is cut off here, and at the reciprocal
 
 
 cdef class Family:
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t n_statistics, Py_ssize_t n_cached=0,
                  Py_ssize_t n_parameters=0, hyper=()):
-        self.n_rows = n_rows
+        """Each entry of `hyper` is a number, or a `priors.Gamma` under which `update` learns it."""
+        self.n_rows, self.n_statistics = n_rows, n_statistics
         self.width = n_statistics + n_cached
         self.n_parameters = n_parameters
         self.statistic_columns = np.arange(n_statistics)
         self.incomplete_rows = np.empty(0, np.intc)
-        self.hyper = np.array(hyper, float)
-        self.n_hyper = len(self.hyper)
+        self.n_hyper = len(hyper)
+        self.hyperpriors = hyperpriors = np.zeros((self.n_hyper, 3))
+        start = np.array(hyper)
+        for index, prior in enumerate(hyper if start.dtype == object else ()):
+            if hasattr(prior, "typical"):
+                hyperpriors[index] = prior.shape, prior.rate, min(prior.upper, 1 / LEAST_HYPER)
+                start[index], self.learns = min(max(prior.typical, LEAST_HYPER), 1 / LEAST_HYPER), True
+        self.hyper = start.astype(float)
         self.spare = np.zeros(self.width)
 
     def get_hyper(self):
@@ -45,7 +59,7 @@ cdef class Family:
 
     cdef void merge(self, double* cluster, const double* other, double weight) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(self.width):
+        for i in range(self.n_statistics):
             cluster[i] += weight * other[i]
 
     cdef void refresh(self, double* cluster) noexcept nogil:
@@ -77,14 +91,32 @@ cdef class Family:
         pass
 
     cdef void expect(self, const double* cluster, double* parameters) noexcept nogil:
-        pass
+        cdef Py_ssize_t i
+        for i in range(self.n_parameters):
+            parameters[i] = NAN
 
     cdef void log_likelihood(self, const double* parameters, Py_ssize_t stride, Py_ssize_t count,
                              double* out) noexcept nogil:
-        pass
+        cdef Py_ssize_t i
+        for i in range(count * TILE):
+            out[i] = NAN
 
     cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
-        pass
+        cdef Py_ssize_t index
+        for index in range(self.n_hyper):
+            if self.hyperpriors[index, 0]:
+                slice_step(self, clusters, stride, count, index, rng)
+        self.prepare()
+
+    cdef double log_evidence(self, double* clusters, Py_ssize_t stride, Py_ssize_t count,
+                             Py_ssize_t index) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef double total = 0
+        self.prepare()
+        for k in range(count):
+            self.refresh(clusters + k * stride)
+            total += self.log_marginal(clusters + k * stride)
+        return total
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         pass
@@ -94,6 +126,35 @@ cdef class Family:
 
     cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
         pass
+
+
+cdef double log_conditional(Family family, double* clusters, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t index,
+                            double value) noexcept nogil:
+    """Set hyper[index], and return the log posterior density of its logarithm, up to a constant."""
+    cdef const double* prior = &family.hyperpriors[index, 0]
+    if not LEAST_HYPER <= value <= prior[2]:
+        return -INFINITY
+    family.hyper[index] = value
+    return prior[0] * log(value) - prior[1] * value + family.log_evidence(clusters, stride, count, index)
+
+
+cdef void slice_step(Family family, double* clusters, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t index,
+                     bitgen_t* rng) noexcept nogil:
+    """Neal's (2003) stepping out and shrinkage, on the logarithm of the ratio of the new value to the old."""
+    cdef double start = family.hyper[index], trial
+    cdef double level = log_conditional(family, clusters, stride, count, index, start) - exponential(rng)
+    cdef double low = -SLICE_WIDTH * uniform(rng), high = low + SLICE_WIDTH
+    cdef Py_ssize_t down = below(rng, SLICE_STEPS), up = SLICE_STEPS - 1 - down
+    while down and log_conditional(family, clusters, stride, count, index, start * exp(low)) > level:
+        low, down = low - SLICE_WIDTH, down - 1
+    while up and log_conditional(family, clusters, stride, count, index, start * exp(high)) > level:
+        high, up = high + SLICE_WIDTH, up - 1
+    while high - low > 1e-15:  # reached only if the density is NaN
+        trial = low + uniform(rng) * (high - low)
+        if log_conditional(family, clusters, stride, count, index, start * exp(trial)) > level:
+            return
+        low, high = (trial, high) if trial < 0 else (low, trial)
+    family.hyper[index] = start
 
 
 cdef class DenseFamily(Family):

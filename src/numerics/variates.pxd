@@ -9,6 +9,8 @@ cdef bitgen_t* bits_of(object generator) except NULL
 cdef double normal(bitgen_t* rng) noexcept nogil
 cdef double exponential(bitgen_t* rng) noexcept nogil
 cdef double gamma(bitgen_t* rng, double shape) noexcept nogil
+# A Poisson count, for a mean below 1e18.
+cdef double poisson(bitgen_t* rng, double mean) noexcept nogil
 # The logarithm of a gamma variate, finite for tiny shapes.
 cdef double log_gamma_variate(bitgen_t* rng, double shape) noexcept nogil
 # Gamma(shape, rate) restricted to (0, upper).

@@ -8,6 +8,7 @@ cdef extern from "numpy/random/distributions.h" nogil:
     double random_standard_normal(bitgen_t*)
     double random_standard_exponential(bitgen_t*)
     double random_standard_gamma(bitgen_t*, double)
+    long long random_poisson(bitgen_t*, double)
 
 
 cdef bitgen_t* bits_of(object generator) except NULL:
@@ -24,6 +25,10 @@ cdef double exponential(bitgen_t* rng) noexcept nogil:
 
 cdef double gamma(bitgen_t* rng, double shape) noexcept nogil:
     return max(random_standard_gamma(rng, shape), 1e-300)
+
+
+cdef double poisson(bitgen_t* rng, double mean) noexcept nogil:
+    return random_poisson(rng, mean)
 
 
 cdef double log_gamma_variate(bitgen_t* rng, double shape) noexcept nogil:
