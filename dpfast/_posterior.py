@@ -2,48 +2,124 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from concurrent.futures import Executor
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dpfast._record import label_type
-from dpfast._run import Run
+from dpfast import partitions as _partitions
+from dpfast._answers.base import Answers
+from dpfast._answers.draws import Draws, SampledClustering
+from dpfast._answers.hyperparameters import Hyperparameters
+from dpfast._answers.mixtures import Mixtures
+from dpfast._run import Driver, Run
+from dpfast.families._base import Model
+from dpfast.partitions import CredibleBall, Loss
+from dpfast.processes import Process
 
 
-class Posterior:
-    """Draws from the posterior of a mixture, and the answers that follow from them."""
+class Posterior(Answers):
+    """Draws from the posterior of a mixture, and the answers that follow from them.
+
+    No answer depends on how the draws number their clusters, and the same call always gives the same result.
+    """
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._draws = Draws(run)
+        self._hyperparameters = Hyperparameters(self._draws)
+        self._clusterings: dict[str, SampledClustering] = {}
 
-    def _stacked(self, name: str) -> np.ndarray:
-        return np.stack([getattr(record.trace, name) for record in self._run.records])
+    @property
+    def family(self) -> Model:
+        """The family, with all that was derived from the data."""
+        return self._draws.problem.model
+
+    @property
+    def process(self) -> Process:
+        """The prior on partitions."""
+        return self._draws.problem.process
 
     @property
     def n_clusters(self) -> np.ndarray:
-        return self._stacked("n_clusters")
+        """The number of occupied clusters, (chains, draws)."""
+        return self._draws.trace("n_clusters")
 
     @property
     def entropy(self) -> np.ndarray:
-        return self._stacked("entropy")
+        """The entropy of the clusters' shares of the rows, in nats, (chains, draws)."""
+        return self._draws.trace("entropy")
 
     @property
     def alpha(self) -> np.ndarray:
-        return self._stacked("alpha")
+        """The process's concentration, (chains, draws)."""
+        return self._draws.trace("alpha")
 
     @property
     def log_joint(self) -> np.ndarray:
-        return self._stacked("log_joint")
+        """log p(data, partition) given the hyperparameters, (chains, draws)."""
+        return self._draws.trace("log_joint")
 
-    @cached_property
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        """A mapping from the name of all that is learned to its draws, (chains, draws, ...), in the data's units."""
+        return self._hyperparameters
+
+    @property
     def partitions(self) -> np.ndarray:
         """The kept partitions, (chains, kept, n), in the narrowest integer type. Labels are arbitrary."""
-        records = self._run.records
-        kept = list(records[0].partitions)
-        shape = len(records), len(kept), self._run.chains[0]._problem.n_rows
-        stack = np.empty(shape, label_type(int(self.n_clusters[:, kept].max())))
-        for record, rows in zip(records, stack, strict=True):
-            for draw, row in zip(kept, rows, strict=True):
-                row[:] = record.partitions[draw]
-                record.partitions[draw] = row  # so that memory holds each partition once
-        return stack
+        return self._draws.partitions
+
+    @property
+    def _mixtures(self) -> Mixtures:
+        return self._draws.mixtures
+
+    def clustering(self, loss: Loss = "vi") -> SampledClustering:
+        """Search for the partition of least expected loss.
+
+        Parameters
+        ----------
+        loss : {"vi", "binder"}
+            See `dpfast.partitions`.
+
+        Returns
+        -------
+        Clustering
+            With `labels`, `sizes`, `probabilities`, `parameters` and `expected_loss`.
+        """
+        _partitions._check_loss(loss)
+        if loss not in self._clusterings:
+            self._clusterings[loss] = SampledClustering(self._draws, loss)
+        return self._clusterings[loss]
+
+    def similarity(self, rows: ArrayLike | slice | None = None) -> np.ndarray:
+        """Return the posterior probability that each pair of `rows` (indices, a mask or a slice) shares a cluster."""
+        return _partitions.similarity(self.partitions, rows)
+
+    def credible_ball(self, level: float = 0.95, loss: Loss = "vi") -> CredibleBall:
+        """Return the smallest ball about ``clustering(loss)`` that holds a share `level` of the kept partitions."""
+        return _partitions.credible_ball(self.clustering(loss).labels, self.partitions, level, loss)
+
+    def extend(
+        self, draws: int, *, threads: int | None = None, executor: Executor | None = None, progress: bool | None = None
+    ) -> Self:
+        """Add `draws` to each chain, in place, just as if the run had never stopped, and return this posterior.
+
+        `threads`, `executor` and `progress` are as for `dpfast.sample`.
+        """
+        try:
+            Driver(threads, executor, progress).advance(self._run, draws)
+        finally:
+            Posterior.__init__(self, self._run)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._run,)
+
+    def __repr__(self) -> str:
+        chains, draws = self._draws.n_clusters.shape
+        return (
+            f"<Posterior: {self._draws.problem.n_rows:,} rows; {self.family.description}; "
+            f"{chains} chain{'s' * (chains > 1)} of {draws:,} draw{'s' * (draws > 1)}>"
+        )

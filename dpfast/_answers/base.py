@@ -1,0 +1,79 @@
+"""The answers that sampled and approximate results share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from dpfast._answers import bands
+from dpfast._answers import columns as _columns
+from dpfast._answers.clustering import Clustering
+from dpfast._answers.interval import Interval, checked_level
+from dpfast._answers.mixtures import Mixtures, check_cells
+from dpfast.partitions import Loss
+
+
+class Answers(ABC):
+    """A fitted mixture. A subclass supplies its snapshots and its clustering."""
+
+    @property
+    @abstractmethod
+    def _mixtures(self) -> Mixtures: ...
+
+    @abstractmethod
+    def clustering(self, loss: Loss = "vi") -> Clustering: ...
+
+    def log_density(self, x: Any) -> np.ndarray:
+        """Return the log posterior predictive density of each row, the chance of a new cluster included.
+
+        Parameters
+        ----------
+        x : rows like the data's
+            Named columns are matched by name. Missing values are integrated out.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
+        return self._mixtures.log_density(self._mixtures.schema.match(x))
+
+    def density(self, x: Any, level: float = 0.95, columns: Any = None) -> Interval:
+        """Return the density at each row, with a pointwise credible band from draws of the random mixture.
+
+        Parameters
+        ----------
+        x : rows like the data's, or of `columns` alone and in their order
+        level : float
+        columns : name, position or list of them, optional
+            Give the marginal density of these columns.
+
+        Returns
+        -------
+        Interval
+            `mean`, the posterior predictive density, `lower` and `upper`; each of shape (m,).
+        """
+        level = checked_level(level)
+        return bands.density(*_columns.marginal(self._mixtures, x, columns), level)
+
+    def predict_proba(self, x: Any, loss: Loss = "vi") -> np.ndarray:
+        """Return the chance that each new row joins each cluster of ``clustering(loss)``, given that it joins one.
+
+        Returns
+        -------
+        ndarray of shape (m, K)
+            Rows sum to 1.
+        """
+        table, clustering = self._mixtures.schema.match(x), self.clustering(loss)
+        check_cells(table.n_rows, clustering.n_clusters)
+        result = np.empty((table.n_rows, clustering.n_clusters))
+        for part, chances in self._mixtures.memberships(table, clustering._matching.owners, clustering.n_clusters):
+            result[part] = chances
+        return result
+
+    def predict(self, x: Any, loss: Loss = "vi") -> np.ndarray:
+        """Return the likeliest cluster of ``clustering(loss)`` for each new row, as an array of shape (m,)."""
+        table, clustering = self._mixtures.schema.match(x), self.clustering(loss)
+        parts = self._mixtures.memberships(table, clustering._matching.owners, clustering.n_clusters)
+        return np.concatenate([chances.argmax(axis=1) for _, chances in parts])
