@@ -10,9 +10,10 @@ if find_spec("dpfast._core.vector") is None:
 
 from dpfast import moves, partitions, priors, random
 from dpfast._chain import Chain
+from dpfast._convergence import ConvergenceWarning
 from dpfast._core.vector import simd
 from dpfast._posterior import Posterior
-from dpfast._sample import sample
+from dpfast._sample import load, sample
 from dpfast.families import Gaussian
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
 
@@ -20,12 +21,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Chain",
+    "ConvergenceWarning",
     "DirichletProcess",
     "FiniteDirichlet",
     "Gaussian",
     "MixtureOfFinite",
     "PitmanYor",
     "Posterior",
+    "load",
     "moves",
     "partitions",
     "priors",

@@ -13,12 +13,16 @@ Reading never imports or evaluates anything that the file names.
 """
 
 import dataclasses
+import hashlib
 import json
 import math
 import os
 import re
 import tokenize
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,16 +49,17 @@ class Saved:
         super().__init_subclass__(**options)
         _CLASSES[_saved_name(cls)] = cls
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave cached properties out of a pickle."""
+        kept = (name for name in vars(self) if not isinstance(getattr(type(self), name, None), cached_property))
+        return {name: vars(self)[name] for name in kept}
+
 
 def write(path: str | os.PathLike[str], tree: Any) -> None:
     """Save a tree at exactly `path`. A file already there is replaced whole or not at all."""
     encoder = _Encoder()
     manifest = json.dumps({"format": "dpfast", "version": FORMAT_VERSION, "tree": encoder.encode(tree)})
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot save to {path}: it is not an ordinary file")
-    temporary = target.with_name(f".dpfast-{os.urandom(8).hex()}.tmp")
-    try:
+    with _beside(path) as (temporary, target):
         with open(temporary, "xb") as file:
             if target.exists():
                 temporary.chmod(target.stat().st_mode & 0o777)
@@ -62,6 +67,23 @@ def write(path: str | os.PathLike[str], tree: Any) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `write` would raise later about the place."""
+    with _beside(path) as (temporary, _):
+        temporary.touch(exist_ok=False)
+
+
+@contextmanager
+def _beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
+    """Yield an unused name beside the file that `path` stands for, and that file. Errors name `path`."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot save to {path}: it is not an ordinary file")
+    temporary = target.with_name(f".dpfast-{os.urandom(8).hex()}.tmp")
+    try:
+        yield temporary, target
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:
@@ -69,11 +91,16 @@ def write(path: str | os.PathLike[str], tree: Any) -> None:
             temporary.unlink()
 
 
-def read(path: str | os.PathLike[str]) -> Any:
-    """Load a tree. A damaged, foreign or newer file raises a ValueError that names it."""
+def digest(tree: Any) -> str:
+    """Return a hash that is the same for equal trees, whatever the layout of their arrays in memory."""
+    return hashlib.sha256(json.dumps(_Hasher().encode(tree)).encode()).hexdigest()
+
+
+def read(path: str | os.PathLike[str], build: Callable[[Any], Any] = lambda tree: tree) -> Any:
+    """Load a tree, and pass it through `build`. A damaged, foreign or newer file raises a ValueError that names it."""
     with open(os.fspath(path), "rb") as file:
         try:
-            return _read(file)
+            return build(_read(file))
         except _Unsupported as error:
             raise ValueError(f"{path} {error}") from None
         except _DAMAGE as error:
@@ -87,7 +114,7 @@ class _Unsupported(Exception):
 _DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, RuntimeError),
     *(SyntaxError, tokenize.TokenError),  # from NumPy's parser of array headers
-    *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
 )
 
 
@@ -159,6 +186,21 @@ class _Encoder:
                 "tabulate it with scipy.stats.rv_discrete(values=...)"
             )
         return ["distribution", family.name, *arguments]
+
+
+class _Hasher(_Encoder):
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        return super().encode(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    def _store(self, array: np.ndarray) -> str:
+        hashed = hashlib.sha256(repr(array.shape).encode())
+        wide = [np.dtype(float) if array.dtype.kind in "biuf" else array.dtype]
+        flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+        for part in np.nditer(array, flags, op_dtypes=wide, order="C", casting="same_kind", buffersize=2**16):
+            hashed.update(np.asarray(part).tobytes())
+        return hashed.hexdigest()
 
 
 def _scipy_family(name: str) -> Any:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
 
 from dpfast._chain import Chain, Trace
+from dpfast._core.recorder import Recorder
 
 PARTITION_BYTES = 2**28  # over all chains, by default
 SNAPSHOT_BYTES = 2**27
+ENTRY_BYTES = 200  # what Python adds to each array that a dict holds
 
 
 def stride_for(draws: int, most: int) -> int:
@@ -39,8 +43,9 @@ class Record:
     def sized_for(cls, chains: list[Chain], keep: int | None) -> Record:
         state = max((chain._state for chain in chains), key=lambda state: state.n_clusters)
         room = state.n_clusters + 8
-        keep = keep or max(4, PARTITION_BYTES // (len(chains) * (state.n_rows * label_type(room).itemsize + 200)))
-        snapshot = 8 * room * (len(state.family.statistic_columns) + 1) + 400
+        partition = state.n_rows * label_type(room).itemsize + ENTRY_BYTES
+        keep = keep or max(4, PARTITION_BYTES // (len(chains) * partition))
+        snapshot = 8 * room * (len(state.family.statistic_columns) + 1) + 2 * ENTRY_BYTES
         return cls(keep, min(keep, max(8, SNAPSHOT_BYTES // (len(chains) * snapshot))))
 
     @property
@@ -55,28 +60,55 @@ class Record:
     def blank(self) -> Record:
         return Record(self.max_partitions, self.max_snapshots)
 
+    def strides(self, draws: int) -> tuple[int, int]:
+        """Return the strides of the partitions and of the snapshots, in a record of so many draws."""
+        return stride_for(draws, self.max_partitions), stride_for(draws, self.max_snapshots)
+
     def fill(self, chain: Chain, start: int, count: int, thin: int) -> None:
         """Run the chain through draws start..start + count - 1, keeping those that a record so long would."""
-        end, state = start + count, chain._state
-        stride, snapshot_stride = stride_for(end, self.max_partitions), stride_for(end, self.max_snapshots)
-        for kept in range(-(-start // stride) * stride, end, stride):
-            self.traces.append(chain._run(kept + 1 - start, thin))
-            if state.stopping:
-                return
-            start = kept + 1
-            self.partitions[kept] = labels = np.empty(state.n_rows, label_type(state.n_clusters))
-            state.write_labels(labels)
-            if kept % snapshot_stride == 0:
-                self.snapshots[kept] = state.cluster_sizes(), state.statistics()
-        if start < end:
-            self.traces.append(chain._run(end - start, thin))
-        self.traces = [self.trace]
+        end = start + count
+        strides = self.strides(end)
+        recorder = Recorder(chain._state, start, end, *strides)
+        self.traces = [chain._run(count, thin, recorder)]
+        with_labels, with_clusters = (range(start + -start % stride, end, stride) for stride in strides)
+        self.partitions = dict(zip(with_labels, recorder.partitions(), strict=False))  # a stopped chain gives fewer
+        self.snapshots = dict(zip(with_clusters, recorder.snapshots(), strict=False))
 
-    def followed_by(self, later: Record) -> Record:
-        both = self.blank()
-        both.traces = self.traces + later.traces
-        stride = stride_for(both.n_draws, self.max_partitions)
-        both.partitions = {at: kept for at, kept in (self.partitions | later.partitions).items() if at % stride == 0}
-        stride = stride_for(both.n_draws, self.max_snapshots)
-        both.snapshots = {at: kept for at, kept in (self.snapshots | later.snapshots).items() if at % stride == 0}
-        return both
+    def absorb(self, later: Record, start: int) -> None:
+        """Append the draws from `start` on. If Ctrl-C cuts this short, calling it again completes it."""
+        strides = self.strides(start + later.n_draws)
+        if strides != self.strides(start):
+            self.partitions = {at: kept for at, kept in self.partitions.items() if at % strides[0] == 0}
+            self.snapshots = {at: kept for at, kept in self.snapshots.items() if at % strides[1] == 0}
+        self.partitions |= later.partitions
+        self.snapshots |= later.snapshots
+        if self.n_draws == start:
+            self.traces += later.traces
+
+    def copy(self) -> Record:
+        """Return a record that grows apart from this one, and shares the arrays so far."""
+        return replace(self, traces=list(self.traces), partitions=dict(self.partitions), snapshots=dict(self.snapshots))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return a few stacked arrays in place of thousands of small ones. docs/saving.md describes them."""
+        sizes, statistics = zip(*self.snapshots.values(), strict=True) if self.snapshots else ([[]], [[]])
+        return {
+            "max_partitions": self.max_partitions,
+            "max_snapshots": self.max_snapshots,
+            "trace": vars(self.trace) if self.traces else None,
+            "partition_draws": np.array(list(self.partitions), np.int64),
+            "partitions": np.array(list(self.partitions.values())),
+            "snapshot_draws": np.array(list(self.snapshots), np.int64),
+            "snapshot_ends": np.cumsum([len(sizes) for sizes, _ in self.snapshots.values()], dtype=np.int64),
+            "sizes": np.concatenate(sizes),
+            "statistics": np.concatenate(statistics),
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.max_partitions, self.max_snapshots = saved["max_partitions"], saved["max_snapshots"]
+        self.traces = [] if saved["trace"] is None else [Trace(**saved["trace"])]
+        # Copies, because one surviving view would keep its whole stack in memory once the stride has doubled.
+        self.partitions = dict(zip(saved["partition_draws"].tolist(), map(np.array, saved["partitions"]), strict=True))
+        parts = starmap(slice, pairwise([0, *saved["snapshot_ends"].tolist()]))
+        snapshots = ((saved["sizes"][part].copy(), saved["statistics"][part].copy()) for part in parts)
+        self.snapshots = dict(zip(saved["snapshot_draws"].tolist(), snapshots, strict=True))

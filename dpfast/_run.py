@@ -6,16 +6,18 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from dpfast import _checks
+from dpfast import _checks, _convergence
 from dpfast._chain import Chain, paced
-from dpfast._record import Record
+from dpfast._problem import Problem
+from dpfast._record import ENTRY_BYTES, Record
 
-MAX_DRAWS = 10**8  # over all chains: the traces take 48 bytes a draw
+TRACE_BYTES = 48  # a draw
 
 
 @dataclass(eq=False)
@@ -25,18 +27,53 @@ class Run:
     chains: list[Chain]
     thin: int
     records: list[Record] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)  # of `sample`: a checkpoint resumes only under the same
 
     @property
     def n_draws(self) -> int:
         return self.records[0].n_draws if self.records else 0
+
+    @property
+    def problem(self) -> Problem:
+        return self.chains[0]._problem
+
+    def copy(self) -> Run:
+        """Return a run that advances apart from this one."""
+        chains = [restored(own_state(chain), self.problem) for chain in self.chains]
+        return Run(chains, self.thin, [record.copy() for record in self.records], self.settings)
+
+
+def own_state(chain: Chain) -> dict[str, Any]:
+    """Return a chain's state, less the problem that it shares with the others."""
+    return {name: value for name, value in chain.__getstate__().items() if name != "problem"}
+
+
+def restored(state: dict[str, Any], problem: Problem) -> Chain:
+    chain = Chain.__new__(Chain)
+    chain.__setstate__(state | {"problem": problem})
+    return chain
+
+
+def check_memory(problem: Problem, chains: int, draws: int, keep: int | None, hyper_bytes: float = 0) -> None:
+    """Refuse a run whose chains and draws alone would fill the machine's memory."""
+    partitions = min(keep or 0, draws) * (problem.n_rows + ENTRY_BYTES)
+    needed = chains * (5 * problem.n_rows + partitions + draws * (TRACE_BYTES + hyper_bytes))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**38
+    if needed > memory:
+        raise ValueError(
+            f"{draws:,} draws of {chains:,} chains{f' with keep={keep:,}' if keep else ''} need "
+            f"{needed / 2**30:,.0f} GiB of memory, and the limit is {memory / 2**30:,.0f} GiB: "
+            "lower draws, chains or keep. To run longer in the same memory, raise thin"
+        )
 
 
 class Driver:
     """Chains advance together in short batches, between which come the progress bar, checkpoints and Ctrl-C."""
 
     def __init__(self, threads: int | None, executor: Executor | None, progress: bool | None) -> None:
-        if executor is not None and not hasattr(executor, "submit"):
-            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        if executor is not None and not isinstance(executor, Executor):
+            advice = ": pass client.get_executor()" if hasattr(executor, "get_executor") else ""
+            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}{advice}")
         self.threads = available_cores() if threads is None else _checks.integer(threads, "threads", 1, 4096)
         self.executor = executor
         self.progress = is_interactive() if progress is None else bool(progress)
@@ -48,58 +85,130 @@ class Driver:
         *,
         warmup: int | None = 0,
         keep: int | None = None,
-        after_batch: Callable[[Run], None] = lambda run: None,
+        save: Callable[[Run, bool], None] | None = None,
     ) -> bool:
-        """Warm up a new run, then add draws to it. Return false, with a warning, if Ctrl-C cut it short."""
-        _checks.integer(draws, "draws", 0, MAX_DRAWS // len(run.chains) - run.n_draws)
-        before = run.n_draws
+        """Warm up a new run, then add draws to it. Return false, with a warning, if Ctrl-C cut it short.
+
+        `save` is offered the run after each batch, and told whether that was the last.
+        """
+        draws, before, finished = _checks.integer(draws, "draws"), run.n_draws, True
         try:
-            with self._pool(run) as pool, self._bar(draws) as show:
+            with self._pool(run) as pool, _Bar(self.progress) as bar:
                 if not run.records:
-                    run.chains = _each(pool, _warm_up, [(chain, warmup) for chain in run.chains])
-                    blank = Record.sized_for(run.chains, keep)
-                    run.records = [blank.blank() for _ in run.chains]
+                    self._warm_up(run, warmup, keep, pool, bar)
+                check_memory(run.problem, len(run.chains), before + draws, run.settings.get("keep"), _hyper_bytes(run))
+                bar.begin("sampling", before + draws, "draw", before)
                 for count in paced(draws, 0.2 if self.executor is None else 2.0):
-                    jobs = [(chain, run.records[0].blank(), run.n_draws, count, run.thin) for chain in run.chains]
-                    results = _each(pool, _draw, jobs)
-                    # One assignment, so that an interrupt cannot leave the records at different lengths.
-                    records = [record.followed_by(new) for record, (_, new) in zip(run.records, results, strict=True)]
-                    run.chains, run.records = [chain for chain, _ in results], records
-                    show(count)
-                    after_batch(run)
+                    self._batch(run, count, pool, bar)
+                    bar.add(count)
+                    if save and run.n_draws < before + draws:
+                        save(run, False)
         except KeyboardInterrupt:
-            if not run.n_draws:
-                raise
-            done = run.n_draws - before
-            warnings.warn(f"interrupted: returning the {done:,} of {draws:,} draws a chain made so far", stacklevel=3)
-            return False
-        return True
+            finished = False
+        if save and run.records and (draws or not finished):
+            save(run, True)
+        if not run.n_draws:
+            warn("interrupted before the first draw: there is nothing to return")
+            raise KeyboardInterrupt
+        if not finished:
+            warn(f"interrupted: returning the {run.n_draws:,} of {before + draws:,} draws a chain made so far")
+        elif problems := _convergence.assess(run).problems:
+            warn(_convergence.verdict(problems, run), _convergence.ConvergenceWarning)
+        return finished
+
+    def _warm_up(self, run: Run, warmup: int | None, keep: int | None, pool: Executor, bar: _Bar) -> None:
+        bar.begin("warm-up", len(run.chains), "chain")
+        try:
+            run.chains, _ = self._each(run, partial(Chain.warm_up, n=warmup), pool, bar.show)
+        except BaseException:
+            _stop(run)
+            raise
+        blank = Record.sized_for(run.chains, keep)
+        run.records = [blank.blank() for _ in run.chains]
+
+    def _batch(self, run: Run, count: int, pool: Executor, bar: _Bar) -> None:
+        """Add `count` draws to every record or to none, and leave each chain at its record's last draw."""
+        start, states, result = run.n_draws, [own_state(chain) for chain in run.chains], None
+        job = partial(_draw, blank=run.records[0].blank(), start=start, count=count, thin=run.thin)
+        try:
+            result = self._each(run, job, pool, lambda done: bar.add(0))
+            _commit(run, *result, start)
+        except BaseException:
+            if result is None:  # the old chains stay stopped, so a job that starts late ends at once
+                _stop(run)
+                run.chains = [restored(state, run.problem) for state in states]
+            else:
+                _commit(run, *result, start)
+            raise
+
+    def _each(
+        self, run: Run, job: Callable[[Chain], Any], pool: Executor, tick: Callable[[int], None]
+    ) -> tuple[list[Chain], list[Any]]:
+        """Do the job on every chain. Return the chains as it left them, and its results."""
+        futures = []
+        try:
+            for chain in run.chains:
+                chain._threads = max(1, self.threads // len(run.chains))
+                futures.append(pool.submit(job if self.executor is None else partial(_elsewhere, job), chain))
+            while True:
+                done, waiting = wait(futures, 0.1, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                tick(len(done))
+                if not waiting:
+                    break
+        except BaseException:
+            for future in futures:
+                future.cancel()
+            raise
+        results = [future.result() for future in futures]
+        if self.executor is None:
+            return run.chains, results
+        return [restored(state, run.problem) for state, _ in results], [result for _, result in results]
 
     @contextmanager
     def _pool(self, run: Run) -> Iterator[Executor]:
-        for chain in run.chains:
-            chain._threads = max(1, self.threads // len(run.chains))
-        pool = self.executor or ThreadPoolExecutor(min(self.threads, len(run.chains)))
+        if self.executor is not None:
+            yield self.executor
+            return
+        pool = ThreadPoolExecutor(min(self.threads, len(run.chains)), "dpfast")
         try:
             yield pool
-        finally:
-            for chain in run.chains:
-                chain._stop()
-            if pool is not self.executor:
-                pool.shutdown(cancel_futures=True)
-            for chain in run.chains:
-                with chain._lock:
-                    chain._stop(False)
+        except BaseException:
+            pool.shutdown(wait=False)  # its chains are stopped and discarded, but a long step may still be running
+            raise
+        pool.shutdown()
 
-    @contextmanager
-    def _bar(self, draws: int) -> Iterator[Callable[[int], Any]]:
-        if not self.progress:
-            yield lambda count: None
-            return
-        from tqdm.auto import tqdm
 
-        with tqdm(total=draws, desc="dpfast", unit="draw") as bar:
-            yield bar.update
+class _Bar:
+    """One progress bar, first for warm-up and then for the draws."""
+
+    def __init__(self, shown: bool) -> None:
+        self._shown = shown
+        self._bar: Any = None
+
+    def __enter__(self) -> _Bar:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def begin(self, phase: str, total: int, unit: str, done: int = 0) -> None:
+        if self._shown:
+            from tqdm.auto import tqdm
+
+            self.__exit__()
+            last = unit == "draw"
+            self._bar = tqdm(desc=phase, total=total, unit=unit, initial=done, leave=last, miniters=0, smoothing=0)
+
+    def add(self, count: int) -> None:
+        if self._bar is not None:
+            self._bar.update(count)
+
+    def show(self, done: int) -> None:
+        if self._bar is not None:
+            self.add(done - self._bar.n)
 
 
 def available_cores() -> int:
@@ -110,22 +219,38 @@ def is_interactive() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
-def _each(pool: Executor, function: Callable[..., Any], jobs: list[Any]) -> list[Any]:
-    futures = [pool.submit(function, *job) for job in jobs]
-    try:
-        return [future.result() for future in futures]
-    except BaseException:
-        for future in futures:
-            future.cancel()
-        raise
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line, however deep in dpfast this is called."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "dpfast":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
-def _warm_up(chain: Chain, warmup: int | None) -> Chain:
-    chain.warm_up(warmup)
-    return chain
+def _hyper_bytes(run: Run) -> float:
+    """Return what the family's hyperparameters add to a draw: they are stored whenever they change."""
+    family, tuning = run.chains[0]._state.family, run.chains[0]._tuning
+    return 8 * family.n_hyper * family.learns * min(1, run.thin * tuning.rounds / tuning.hyper_period)
 
 
-def _draw(chain: Chain, record: Record, start: int, count: int, thin: int) -> tuple[Chain, Record]:
-    with chain._lock:
-        record.fill(chain, start, count, thin)
-    return chain, record
+def _stop(run: Run) -> None:
+    for chain in run.chains:
+        chain._stop()
+
+
+def _commit(run: Run, chains: list[Chain], later: list[Record], start: int) -> None:
+    run.chains = chains
+    for record, new in zip(run.records, later, strict=True):
+        record.absorb(new, start)
+
+
+def _draw(chain: Chain, blank: Record, start: int, count: int, thin: int) -> Record:
+    record = blank.blank()
+    record.fill(chain, start, count, thin)
+    return record
+
+
+def _elsewhere(job: Callable[[Chain], Any], chain: Chain) -> tuple[dict[str, Any], Any]:
+    """Do a job in what may be another process, and send back all but the data."""
+    result = job(chain)
+    return own_state(chain), result

@@ -1,4 +1,4 @@
-"""The one call that most users need."""
+"""The two ways to a posterior: sample it, or load it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import os
 from concurrent.futures import Executor
 from typing import Any
 
-from dpfast import _checks
+from dpfast import _archive, _checks, _storage
 from dpfast._chain import MAX_STEPS, Chain
+from dpfast._checkpoint import Checkpoint
 from dpfast._posterior import Posterior
 from dpfast._problem import Problem
-from dpfast._run import MAX_DRAWS, Driver, Run
+from dpfast._run import Driver, Run, check_memory
 
 MAX_CHAINS = 1024
 
@@ -61,7 +62,7 @@ def sample(
     executor : concurrent.futures.Executor, optional
         Run the chains there, instead of on threads.
     checkpoint : path, optional
-        Save the run there as it goes, and resume from it if it exists.
+        Save the run there as it goes, and resume from it if it exists. A file of other data or settings is refused.
     progress : bool, optional
         Show a progress bar. By default, in a terminal or a notebook.
     rng : seed or numpy.random.Generator, optional
@@ -70,16 +71,48 @@ def sample(
     Returns
     -------
     Posterior
-        After Ctrl-C, the draws so far, with a warning.
+        After Ctrl-C, the draws so far, with a warning. Before the first draw there is nothing to return,
+        and KeyboardInterrupt follows the warning.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the chains disagree by enough to change the answers.
     """
     chains = _checks.integer(chains, "chains", 1, MAX_CHAINS)
-    draws = _checks.integer(draws, "draws", 1, MAX_DRAWS // chains)
+    draws = _checks.integer(draws, "draws", 1)
     thin = _checks.integer(thin, "thin", 1)
     warmup = None if warmup is None else _checks.integer(warmup, "warmup", 0, MAX_STEPS)
     keep = None if keep is None else _checks.integer(keep, "keep", 1)
     driver = Driver(threads, executor, progress)
+    saver = None if checkpoint is None else Checkpoint(checkpoint)
     seeds = _checks.generator(rng).integers(2**63, size=(chains, 2))
     problem = Problem.of(data, family, process)
-    run = Run([Chain(problem, moves=moves, init=init, rng=seed) for seed in seeds], thin)
-    driver.advance(run, draws, warmup=warmup, keep=keep)
+    check_memory(problem, chains, draws, keep)
+
+    first = Chain(problem, moves=moves, init=init, rng=seeds[0])
+    if init is not None and not isinstance(init, str):
+        init = first.labels
+    start = init if init is None or isinstance(init, str) else _archive.digest(init)
+    settings = {"chains": chains, "warmup": warmup, "keep": keep, "init": start, "rng": seeds.tolist()}
+    run = Run([first], thin, settings=settings)
+    if saver and (saved := saver.resumed(run, draws, seeded=rng is not None)):
+        run = saved
+    else:
+        run.chains += [Chain(problem, moves=moves, init=init, rng=seed) for seed in seeds[1:]]
+    driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
+    return Posterior(run)
+
+
+def load(path: str | os.PathLike[str]) -> Posterior:
+    """Read a run that `Posterior.save` or a checkpoint wrote. Nothing in the file is executed.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, of another kind, or from a newer dpfast.
+    """
+    run = _storage.load(path)
+    if not run.n_draws:
+        raise ValueError(f"{path} holds warmed-up chains, but no draws yet: resume it with sample(..., checkpoint=)")
     return Posterior(run)

@@ -1,0 +1,97 @@
+"""The quick check, after every run, that the chains agree in substance.
+
+R-hat alone would cry wolf. With many rows, traces move so little within a chain that a harmless slow drift
+(one small cluster coming and going) sends it far above 1. So a trace counts against a run only when the
+halves of the chains also differ by an amount that matters. Partitions are compared as well, since two chains
+can have the same traces and different clusters.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dpfast import partitions
+
+if TYPE_CHECKING:
+    from dpfast._run import Run
+
+MIN_DRAWS = 20  # fewer say nothing either way
+MAX_RHAT = 1.2
+MAX_COMPARED = 16  # chains whose partitions are compared, pair by pair
+COMPARED_DRAWS = 6  # of each chain
+COMPARED_ROWS = 1000
+
+
+class ConvergenceWarning(UserWarning):
+    """The chains disagree, so answers drawn from them cannot yet be trusted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    distances: np.ndarray  # (chains, chains): the mean VI, in bits, between a draw of one and another of the other
+    problems: tuple[str, ...]
+
+
+def assess(run: Run) -> Assessment:
+    distances = _distances(run)
+    if run.n_draws < MIN_DRAWS:
+        return Assessment(distances, ())
+    return Assessment(distances, (*_partition_problems(distances), *_trace_problems(run)))
+
+
+def verdict(problems: tuple[str, ...], run: Run) -> str:
+    """Say how the run went and, if badly, what to do."""
+    several = len(run.chains) > 1
+    if run.n_draws < MIN_DRAWS:
+        return f"Under {MIN_DRAWS} draws are too few to judge convergence."
+    if not problems:
+        return "The chains agree." if several else "The halves of the chain agree. One chain cannot show a missed mode."
+    return (
+        f"The {'chains disagree' if several else 'chain has not settled'}: {'; '.join(problems)}. "
+        "Sample for longer (more draws, a larger thin, or extend), and read diagnostics(). If that does not help, "
+        "the posterior has several modes or the family suits the data badly: compare the chains with dpfast.plot.trace."
+    )
+
+
+def _distances(run: Run) -> np.ndarray:
+    """Compare a few draws that are far apart, on a sample of the rows. NaN where a chain has kept only one."""
+    records, n = run.records[:MAX_COMPARED], run.problem.n_rows
+    kept = list(records[0].partitions)
+    count = min(COMPARED_DRAWS, len(kept))
+    chosen = [kept[(2 * at + 1) * len(kept) // (2 * count)] for at in range(count)]
+    rows = np.random.default_rng(0).choice(n, COMPARED_ROWS, replace=False) if n > COMPARED_ROWS else slice(None)
+    draws = np.array([record.partitions[at][rows] for record in records for at in chosen])
+    between = np.zeros((len(draws), len(draws)))
+    for at in range(1, len(draws)):
+        between[at, :at] = partitions.distances(draws[at], draws[:at])
+    totals = (between + between.T).reshape(len(records), count, len(records), count).sum(axis=(1, 3))
+    pairs = count * (count - np.eye(len(records)))
+    return totals / np.where(pairs, pairs, np.nan)
+
+
+def _partition_problems(distances: np.ndarray) -> list[str]:
+    within = np.add.outer(distances.diagonal(), distances.diagonal()) / 2
+    excess = np.nan_to_num(distances - 1.25 * within - 0.1)
+    first, second = np.unravel_index(excess.argmax(), excess.shape)
+    if excess[first, second] <= 0:
+        return []
+    return [
+        f"chains {first} and {second} cluster the rows differently ({distances[first, second]:.2f} bits apart, "
+        f"against {within[first, second]:.2f} within a chain)"
+    ]
+
+
+def _trace_problems(run: Run) -> list[str]:
+    half, problems = run.n_draws // 2, []
+    for name in "n_clusters", "entropy", "log_joint":
+        traces = [getattr(record.trace, name) for record in run.records]
+        halves = [part for trace in traces for part in (trace[:half], trace[-half:])]
+        means, variance = np.array([part.mean() for part in halves]), np.mean([part.var() for part in halves])
+        material = {"n_clusters": 3 + 0.3 * means.min(), "entropy": 0.1, "log_joint": 5 + 0.1 * run.problem.n_rows}
+        # Split R-hat is the root of 1 + the variance between the halves over that within them.
+        if np.ptp(means) > material[name] and means.var(ddof=1) > (MAX_RHAT**2 - 1) * variance:
+            problems.append(f"the mean of {name} runs from {means.min():.5g} to {means.max():.5g} over half-chains")
+    return problems
