@@ -8,7 +8,7 @@ if find_spec("dpfast._core.vector") is None:
         "Build it with `pip install -e .` in the checkout, or start Python elsewhere to use an installed copy."
     )
 
-from dpfast import moves, partitions, priors, random
+from dpfast import moves, partitions, plot, priors, random
 from dpfast._chain import Chain
 from dpfast._convergence import ConvergenceWarning
 from dpfast._core.vector import simd
@@ -31,6 +31,7 @@ __all__ = [
     "load",
     "moves",
     "partitions",
+    "plot",
     "priors",
     "random",
     "sample",

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dpfast._summary import entry_names
+
 if TYPE_CHECKING:
     from dpfast._posterior import Posterior
 
@@ -30,8 +32,7 @@ def to_arviz(posterior: Posterior) -> Any:
         axes = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
         variables[name] = (["chain", "draw", *axes], np.array(values))
         for axis, length in zip(axes, values.shape[2:], strict=True):
-            by_column = length == len(model.kinds) and set(model.kinds.values()) == {"continuous"}
-            columns[axis] = list(model.kinds) if by_column else np.arange(length)
+            columns[axis] = entry_names(model, length)
     about = {"inference_library": "dpfast", "inference_library_version": __version__}
     groups = {
         "posterior": xarray.Dataset(variables, indices | columns, about),

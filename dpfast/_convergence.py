@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dpfast._run import Run
 
 MIN_DRAWS = 20  # fewer say nothing either way
-MAX_RHAT = 1.2
+MAX_RHAT = 1.3
 MAX_COMPARED = 16  # chains whose partitions are compared, pair by pair
 COMPARED_DRAWS = 6  # of each chain
 COMPARED_ROWS = 1000

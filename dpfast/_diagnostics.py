@@ -14,7 +14,7 @@ from dpfast._text import Block, Grid, Heading, Report
 if TYPE_CHECKING:
     from dpfast._posterior import Posterior
 
-MAX_HYPER = 600  # a family with more hyperparameters than this has them left out
+MAX_SIZE = 1024  # a hyperparameter with more entries than this is left out
 MAX_ENTRIES = 6  # of a hyperparameter that is an array
 GOOD_RHAT, GOOD_ESS = 1.01, 400  # Vehtari and others (2021)
 
@@ -75,7 +75,8 @@ def diagnose(posterior: Posterior) -> Diagnostics:
     run = posterior._run
     scores = {name: _worst_scores(draws) for name, draws in _quantities(posterior).items()}
     rhat, bulk, tail = ({name: three[at] for name, three in scores.items()} for at in range(3))
-    splits, accepted_splits, merges, accepted_merges = sum(chain._counts + chain._plan.counts() for chain in run.chains)
+    counts = [chain._counts + chain._plan.counts() for chain in run.chains]
+    splits, accepted_splits, merges, accepted_merges = np.sum(counts, axis=0)
     acceptance = {
         "split": float(accepted_splits / splits) if splits else math.nan,
         "merge": float(accepted_merges / merges) if merges else math.nan,
@@ -88,10 +89,8 @@ def diagnose(posterior: Posterior) -> Diagnostics:
 
 def _quantities(posterior: Posterior) -> dict[str, np.ndarray]:
     traces = {name: getattr(posterior, name) for name in ("n_clusters", "entropy", "log_joint")}
-    chain = posterior._run.chains[0]
-    if chain._state.family.n_hyper <= MAX_HYPER:
-        return traces | dict(posterior.hyperparameters)
-    return traces | ({"alpha": posterior.alpha} if "alpha" in chain.process.learned else {})
+    learned = posterior.hyperparameters
+    return traces | {name: learned[name] for name, shape in learned.shapes.items() if math.prod(shape) <= MAX_SIZE}
 
 
 def _worst_scores(draws: np.ndarray) -> tuple[float, float, float]:

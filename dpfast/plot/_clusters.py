@@ -1,0 +1,103 @@
+"""Plots of the clustering and of its uncertainty."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dpfast import _checks, partitions
+from dpfast._answers.base import Answers
+from dpfast._posterior import Posterior
+from dpfast.plot._canvas import Shown, axes, colours, extent, label, require_draws, some_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_POINTS = 20_000
+MAX_COMPARED = 1000  # partitions behind the similarity matrix
+IN_LEGEND = 10
+
+
+def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the rows in the colours of their estimated clusters. The paler a row, the less sure its place.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    columns : one or two names or positions, optional
+        By default, the two numeric columns that best part the clusters, or a regression's first covariate and
+        its response. With one column, the height of a row is the probability of its cluster. With no numeric
+        column, the rows stand in order of their clusters.
+    ax : matplotlib.axes.Axes, optional
+
+    Notes
+    -----
+    At most 20,000 rows are drawn, chosen at random, and gross outliers lie outside the axes' limits.
+    """
+    shown = Shown(posterior, MAX_POINTS)
+    clustering = posterior.clustering()
+    labels = clustering.labels[shown.rows]
+    sureness = clustering.probabilities[shown.rows, labels]
+    names = shown.chosen(columns, shown.covariate_and_response() or _telling_columns(shown, labels))
+    values = [shown.numbers(name) for name in names]
+    if not names:
+        names, values = ["rows, by cluster"], [np.argsort(np.lexsort((-sureness, labels))).astype(float)]
+
+    ax = axes(ax)
+    x, y = (*values, sureness)[:2]
+    size, edges = np.clip(2500 / len(x) ** 0.75, 3, 30), colours(labels)
+    faces = 1 - (1 - edges) * np.clip(2 * sureness - 1, 0, 1)[:, np.newaxis]  # white at even odds
+    ax.scatter(x, y, size, faces, edgecolors=edges, linewidths=size**0.5 / 7, rasterized=len(x) > 2000)
+    ax.set(xlim=extent(x, 0.05), ylim=extent(y, 0.05) if len(names) == 2 else (0, 1.05))
+    label(ax, *(*names, "probability of its cluster")[:2])
+
+    from matplotlib.lines import Line2D
+
+    sizes = clustering.sizes[:IN_LEGEND]
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours(np.arange(len(sizes)))]
+    marks.append(Line2D([], [], marker="o", linestyle="", color="0.4", markerfacecolor="white"))
+    texts = [*(f"{cluster}: {count:,} rows" for cluster, count in enumerate(sizes)), "unsure"]
+    ax.legend(marks, texts, fontsize="small", framealpha=0.8, edgecolor="none", handletextpad=0.2)
+    return ax
+
+
+def _telling_columns(shown: Shown, labels: np.ndarray) -> list[Any]:
+    """Return the two numeric columns with the greatest share of their variance between the clusters."""
+    names, explained = shown.of_kind("continuous", "count"), []
+    for name in names:
+        values = np.asarray(shown.columns[name], float)
+        seen = ~np.isnan(values)
+        centred = values[seen] - values[seen].sum() / max(1, seen.sum())
+        between = np.bincount(labels[seen], centred) ** 2 / np.maximum(np.bincount(labels[seen]), 1)
+        explained.append(round(between.sum() / total, 6) if (total := centred @ centred) else -1)
+    return [names[at] for at in np.sort(np.argsort(np.negative(explained), kind="stable")[:2])]
+
+
+def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = None) -> Axes:
+    """Draw the probability that each pair of rows shares a cluster, with the rows in order of their clusters.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    max_rows : int
+        Of more rows than this, so many are chosen at random. At most 5,000.
+    ax : matplotlib.axes.Axes, optional
+    """
+    require_draws(posterior)
+    max_rows, labels = _checks.integer(max_rows, "max_rows", 1, 5000), posterior.clustering().labels
+    rows, draws = some_rows(len(labels), max_rows), posterior._draws
+    shares = partitions.similarity(np.array([draws.labels(key)[rows] for key in draws.keys(MAX_COMPARED)]))
+    own = labels[rows]
+    attachment = np.sum(shares, axis=1, where=own == own[:, np.newaxis])
+    order = np.lexsort((-attachment, own))
+    ax = axes(ax)
+    image = ax.imshow(shares[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
+    ax.figure.colorbar(image, ax=ax, label="probability of sharing a cluster")
+    present, starts, sizes = np.unique(own[order], return_index=True, return_counts=True)
+    named = sizes >= len(rows) / 25
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_ticks((starts + (sizes - 1) / 2)[named], list(map(str, present[named])))
+    title = "rows, by cluster" if len(rows) == len(labels) else f"{len(rows):,} of {len(labels):,} rows, by cluster"
+    label(ax, title, "")
+    return ax

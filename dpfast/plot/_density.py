@@ -1,0 +1,199 @@
+"""The fitted density over the data, in the form that suits the columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dpfast._answers.base import Answers
+from dpfast._answers.columns import marginal
+from dpfast._answers.interval import checked_level
+from dpfast._text import printable
+from dpfast.families._base import Name
+from dpfast.plot._canvas import Shown, axes, extent, label, some_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_ROWS, MAX_POINTS, MAX_CATEGORIES, MAX_COUNTS = 100_000, 5000, 30, 400
+DATA = "0.8"
+MASSES = (0.95, 0.8, 0.5, 0.25)  # inside the contours
+
+
+def density(posterior: Answers, columns: Any = None, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+    """Draw the posterior predictive distribution of one or two columns over the data.
+
+    - One column of numbers, counts or categories: a histogram, the mean density and its credible band.
+    - Two continuous columns: the rows, and contours that hold 25, 50, 80 and 95% of the mass in view.
+    - A covariate and a response: the rows, the response's density at each value of the covariate, and its
+      median and predictive interval.
+
+    Other covariates, trials and exposures are held at their middle values.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    columns : one or two names or positions, optional
+        By default, the first that suit one of these plots.
+    level : float
+        Of the band or the interval.
+    ax : matplotlib.axes.Axes, optional
+    """
+    level, shown = checked_level(level), Shown(posterior, MAX_ROWS)
+    first = shown.of_kind("continuous")[:2] or shown.of_kind("count", "category")[:1]
+    names = shown.chosen(columns, shown.covariate_and_response() or first)
+    match [shown.kinds[name] for name in names]:
+        case ["continuous"]:
+            return _curve(posterior, shown, names[0], level, ax)
+        case ["count"]:
+            return _counts(posterior, shown, names[0], level, ax)
+        case ["category"]:
+            return _categories(posterior, shown, names[0], level, ax)
+        case ["continuous", "continuous"]:
+            return _contours(shown, names, ax)
+        case ["given", "continuous"] | ["continuous", "given"]:
+            return _regression(shown, sorted(names, key=lambda name: shown.kinds[name] != "given"), level, ax)
+    raise ValueError(
+        "plot.density draws one modelled column, two continuous ones, or a covariate and a response; "
+        f"columns gives { ({name: shown.kinds[name] for name in names}) }"
+    )
+
+
+def _held(shown: Shown, name: Name) -> Any:
+    """Return the value at which a given column is held: its middle one."""
+    values = shown.columns[name]
+    return np.sort(values)[len(values) // 2]
+
+
+def _query(shown: Shown, values: dict[Name, np.ndarray]) -> tuple[np.ndarray, list[Name]]:
+    """Return rows with these values and every other given column held, and the names of their columns."""
+    count = len(next(iter(values.values())))
+    values = {name: np.full(count, _held(shown, name)) for name in shown.of_kind("given")} | values
+    mixed = any(column.dtype.kind not in "iuf" for column in values.values())
+    return np.stack(list(values.values()), axis=1, dtype=object if mixed else float), list(values)
+
+
+def _band(posterior: Answers, shown: Shown, name: Name, grid: np.ndarray, level: float) -> Any:
+    rows, names = _query(shown, {name: grid})
+    return posterior.density(rows, level, names)
+
+
+def _surface(shown: Shown, names: list[Name], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the log density on a grid, with y along the first axis."""
+    grid = dict(zip(names, (axis.ravel() for axis in np.meshgrid(x, y)), strict=True))
+    mixtures, table = marginal(shown.mixtures, *_query(shown, grid))
+    return mixtures.log_density(table).reshape(len(y), len(x))
+
+
+def _finish(ax: Axes, x: Name, y: Name) -> Axes:
+    label(ax, x, y)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _curve(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
+    values = shown.numbers(name)
+    values = values[~np.isnan(values)]
+    grid, (low, high) = np.linspace(*extent(values, 0.12), 400), extent(values, 1e-9)
+    band, ax = _band(posterior, shown, name, grid, level), axes(ax)
+    width, gaps = (high - low) / np.clip(3 * len(values) ** 0.4, 10, 100), np.diff(np.unique(values))
+    if len(gaps) and (step := gaps.min()) > width / 20:  # rounded values: give each bin equally many of them
+        low, width = low - step / 2, step * max(1, round(width / step))
+    edges = np.arange(low, high + width, width)
+    heights = np.histogram(values, edges)[0] / (len(values) * width)
+    ax.stairs(heights, edges, fill=True, color=DATA, label="data")
+    _draw_band(ax, grid, band, level)
+    ax.set(xlim=grid[[0, -1]], ylim=(0, None))
+    return _finish(ax, name, "density")
+
+
+def _draw_band(ax: Axes, grid: np.ndarray, band: Any, level: float) -> None:
+    ax.plot(grid, band.mean, color="C0", label="posterior mean")
+    ax.fill_between(grid, band.lower, band.upper, color="C0", alpha=0.3, linewidth=0, label=f"{100 * level:g}% band")
+
+
+def _counts(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
+    values, given = shown.numbers(name), shown.of_kind("given")
+    alike = ~np.isnan(values)
+    for other in given:  # rows with other trials or exposures are not comparable with the curve
+        alike &= shown.columns[other] == _held(shown, other)
+    if alike.sum() < min(10, len(values)):
+        raise ValueError(
+            f"the counts in {name!r} have too few rows with the same {' and '.join(map(repr, given))} to make a "
+            "histogram: use plot.clusters, or Posterior.density at rows of your choice"
+        )
+    values = values[alike]
+    low, high = extent(values, 0)  # no further: counts above the data's may be impossible
+    grid = np.unique(np.linspace(low, high, MAX_COUNTS).round())
+    band, ax = _band(posterior, shown, name, grid, level), axes(ax)
+    width = np.ceil((high - low + 1) / 50)
+    edges = np.arange(low - 0.5, high + width, width)
+    held = "".join(f", {printable(other)} = {_held(shown, other):g}" for other in given).replace("$", r"\$")
+    heights = np.histogram(values, edges)[0] / (len(values) * width)
+    ax.stairs(heights, edges, fill=True, color=DATA, label=f"data{held}")
+    (_draw_dots if width == 1 else _draw_band)(ax, grid, band, level)
+    ax.locator_params(axis="x", integer=True)
+    return _finish(ax, name, "probability")
+
+
+def _draw_dots(ax: Axes, grid: np.ndarray, band: Any, level: float) -> None:
+    ax.plot(grid, band.mean, "o", color="C0", markersize=4, label="posterior mean")
+    ax.vlines(grid, band.lower, band.upper, color="C0", label=f"{100 * level:g}% interval")
+
+
+def _categories(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
+    tally = Counter(value for value in shown.columns[name].tolist() if value is not None and value == value)
+    commonest = dict(tally.most_common(MAX_CATEGORIES))
+    band, ax = _band(posterior, shown, name, np.array(list(commonest), object), level), axes(ax)
+    places, texts = np.arange(len(commonest)), [printable(value) for value in commonest]
+    ax.bar(places, np.divide(list(commonest.values()), tally.total()), color=DATA, label="data")
+    _draw_dots(ax, places, band, level)
+    ax.set_xticks(places, texts, parse_math=False, rotation=90 * (sum(map(len, texts)) > 50))
+    return _finish(ax, name, "probability")
+
+
+def _draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    rows = some_rows(len(x), MAX_POINTS)
+    size = np.clip(600 / len(rows) ** 0.7, 1.5, 12)
+    ax.scatter(x[rows], y[rows], size, "0.2", linewidths=0, alpha=0.7, zorder=1.5, rasterized=len(rows) > 2000)
+
+
+def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
+    values = [shown.numbers(name) for name in names]
+    x, y = (np.linspace(*extent(column, 0.12), 100) for column in values)
+    log_density, ax = _surface(shown, names, x, y), axes(ax)
+    heights = np.exp(log_density - log_density.max())
+    ordered = np.sort(heights, axis=None)[::-1]
+    cuts = ordered[np.searchsorted(ordered.cumsum() / ordered.sum(), MASSES)]
+    cuts, distinct = np.unique(cuts, return_index=True)
+    shades = [("C0", 0.15 * (1 + at)) for at in distinct]
+    ax.contourf(x, y, heights, [*cuts, 2], colors=shades)
+    _draw_rows(ax, *values)
+    for at, shade in zip(distinct, shades, strict=True):
+        ax.fill([], [], color=shade, linewidth=0, label=f"{MASSES[at]:.0%} of the mass")
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+    return _finish(ax, *names)
+
+
+def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) -> Axes:
+    covariate, response = (shown.numbers(name) for name in names)
+    x, (low, high) = np.linspace(*extent(covariate, 0), 60), extent(response, 0.15)
+    # Cells are fine in view and coarse outside it, where they only have to catch the tails' mass.
+    beyond = (high - low) * np.geomspace(0.005, 20, 30)
+    edges = np.concatenate([low - beyond[::-1], np.linspace(low, high, 301), high + beyond])
+    y = (edges[1:] + edges[:-1]) / 2
+    log_density, ax = _surface(shown, names, x, y), axes(ax)
+    heights = np.exp(log_density - log_density.max(axis=0))
+    masses = np.cumsum(heights * np.diff(edges)[:, np.newaxis], axis=0)
+    chances = [(1 - level) / 2, 0.5, (1 + level) / 2]
+    lower, median, upper = np.transpose([np.interp(chances, below / below[-1], edges[1:]) for below in masses.T])
+    inside = slice(len(beyond), -len(beyond))
+    ax.pcolormesh(x, y[inside], heights[inside], cmap="Blues", vmin=0, vmax=1.8, shading="gouraud", rasterized=True)
+    _draw_rows(ax, covariate, response)
+    ax.plot(x, median, color="C1", linewidth=1.2, label="median")
+    ax.plot(x, lower, "--", color="C1", linewidth=1, label=f"{100 * level:g}% predictive interval")
+    ax.plot(x, upper, "--", color="C1", linewidth=1)
+    ax.set(xlim=x[[0, -1]], ylim=(low, high))
+    return _finish(ax, *names)
