@@ -39,7 +39,7 @@ def assess(run: Run) -> Assessment:
     distances = _distances(run)
     if run.n_draws < MIN_DRAWS:
         return Assessment(distances, ())
-    return Assessment(distances, (*_partition_problems(distances), *_trace_problems(run)))
+    return Assessment(distances, (*_partition_problems(distances), *_trace_problems(run, distances)))
 
 
 def verdict(problems: tuple[str, ...], run: Run) -> str:
@@ -48,7 +48,7 @@ def verdict(problems: tuple[str, ...], run: Run) -> str:
     if run.n_draws < MIN_DRAWS:
         return f"Under {MIN_DRAWS} draws are too few to judge convergence."
     if not problems:
-        return "The chains agree." if several else "The halves of the chain agree. One chain cannot show a missed mode."
+        return "The chains agree in substance." if several else "No drift, but one chain cannot show a missed mode."
     return (
         f"The {'chains disagree' if several else 'chain has not settled'}: {'; '.join(problems)}. "
         "Sample for longer (more draws, a larger thin, or extend), and read diagnostics(). If that does not help, "
@@ -84,13 +84,19 @@ def _partition_problems(distances: np.ndarray) -> list[str]:
     ]
 
 
-def _trace_problems(run: Run) -> list[str]:
+def _trace_problems(run: Run, distances: np.ndarray) -> list[str]:
+    # Where clusters overlap, any two draws differ by bits a row, and a shift must be larger to matter.
+    nats_a_row = 0.1 * (1 + np.nan_to_num(distances.diagonal().mean()))
     half, problems = run.n_draws // 2, []
     for name in "n_clusters", "entropy", "log_joint":
         traces = [getattr(record.trace, name) for record in run.records]
         halves = [part for trace in traces for part in (trace[:half], trace[-half:])]
         means, variance = np.array([part.mean() for part in halves]), np.mean([part.var() for part in halves])
-        material = {"n_clusters": 3 + 0.3 * means.min(), "entropy": 0.1, "log_joint": 5 + 0.1 * run.problem.n_rows}
+        material = {
+            "n_clusters": 3 + 0.3 * means.min(),
+            "entropy": nats_a_row,
+            "log_joint": 5 + nats_a_row * run.problem.n_rows,
+        }
         # Split R-hat is the root of 1 + the variance between the halves over that within them.
         if np.ptp(means) > material[name] and means.var(ddof=1) > (MAX_RHAT**2 - 1) * variance:
             problems.append(f"the mean of {name} runs from {means.min():.5g} to {means.max():.5g} over half-chains")

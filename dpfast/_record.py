@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -84,6 +84,10 @@ class Record:
         self.snapshots |= later.snapshots
         if self.n_draws == start:
             self.traces += later.traces
+
+    def copy(self) -> Record:
+        """Return a record that grows apart from this one, and shares the arrays so far."""
+        return replace(self, traces=list(self.traces), partitions=dict(self.partitions), snapshots=dict(self.snapshots))
 
     def __getstate__(self) -> dict[str, Any]:
         """Return a few stacked arrays in place of thousands of small ones. docs/saving.md describes them."""

@@ -37,6 +37,11 @@ class Run:
     def problem(self) -> Problem:
         return self.chains[0]._problem
 
+    def copy(self) -> Run:
+        """Return a run that advances apart from this one."""
+        chains = [restored(own_state(chain), self.problem) for chain in self.chains]
+        return Run(chains, self.thin, [record.copy() for record in self.records], self.settings)
+
 
 def own_state(chain: Chain) -> dict[str, Any]:
     """Return a chain's state, less the problem that it shares with the others."""
