@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from concurrent.futures import Executor
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpfast import _arviz, _diagnostics, _storage, _summary
 from dpfast import partitions as _partitions
 from dpfast._answers.base import Answers
 from dpfast._answers.draws import Draws, SampledClustering
@@ -116,6 +118,22 @@ class Posterior(Answers):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._run,)
+
+    def summary(self) -> _summary.Summary:
+        """Return a report to print: the model, the estimated clustering, the number of clusters and convergence."""
+        return _summary.summarise(self)
+
+    def diagnostics(self) -> _diagnostics.Diagnostics:
+        """Return R-hat and ESS of label-free quantities, the agreement between chains, and acceptance rates."""
+        return _diagnostics.diagnose(self)
+
+    def to_arviz(self) -> Any:
+        """Return the label-free draws as an `InferenceData` under ArviZ 0.23, or an `xarray.DataTree` under 1.x."""
+        return _arviz.to_arviz(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run, its data included, to one .npz file at exactly `path`, for `dpfast.load`."""
+        _storage.save(self._run, path)
 
     def __repr__(self) -> str:
         chains, draws = self._draws.n_clusters.shape

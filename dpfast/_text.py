@@ -52,7 +52,7 @@ def interval(mean: float, lower: float, upper: float) -> str:
     size, width = max(abs(lower), abs(upper), abs(mean)), upper - lower
     if not (math.isfinite(size) and width > 0):
         return f"{mean:.4g}"
-    last = math.floor(math.log10(width)) - 1  # the place of the last digit shown
+    last = math.floor(math.log10(width / 3)) - 1  # the place of the last digit shown
     if -7 < last < 7 and size < 1e15:
         style = f"z.{max(0, -last)}f"
     else:
