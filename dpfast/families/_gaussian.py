@@ -8,16 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
 from dpfast._core import gaussian, gaussian_rows
 from dpfast._core.gaussian_prior import GaussianPrior
 from dpfast._table import Table
+from dpfast.families._arguments import (
+    DEFAULT_KAPPA,
+    SCALE_FLOOR,
+    bound_mean,
+    check_hyperparameters,
+    check_kappa_and_dof,
+    checked_numbers,
+    per_column,
+)
 from dpfast.families._base import Costs, Family, Kind, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
-    MAX_DEVIATIONS,
     Subspace,
-    column_ranges,
     locate,
     span,
     typical_rows,
@@ -26,8 +32,6 @@ from dpfast.families._standardise import (
 from dpfast.priors import Flat, Gamma, Normal, Prior, Wishart
 
 MAX_COLUMNS = 1024
-DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.5)
-SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,16 +64,8 @@ class Gaussian(Family):
     resolution: Any = None
 
     def __post_init__(self) -> None:
-        if self.kappa is not None and not isinstance(self.kappa, Gamma):
-            _checks.real(self.kappa, "kappa", 1e-100, 1e100)
-        if self.dof is not None:
-            _checks.real(self.dof, "dof", 0, 1e12)
-        for name, allowed in ("mean", (Normal, Flat)), ("scale", (Wishart, Gamma)):
-            value = getattr(self, name)
-            if isinstance(value, Prior) and not isinstance(value, allowed):
-                raise TypeError(f"the prior of {name} must be {' or '.join(kind.__name__ for kind in allowed)}")
-            if value is not None and not isinstance(value, Prior):
-                object.__setattr__(self, name, _finite(value, name))
+        check_kappa_and_dof(self.kappa, self.dof)
+        check_hyperparameters(self, mean=(Normal, Flat), scale=(Wishart, Gamma))
         if isinstance(self.scale, np.ndarray):
             _scale_matrix(self.scale, len(np.atleast_1d(self.scale)))
 
@@ -105,11 +101,7 @@ class Gaussian(Family):
             if scale.dof <= d - 1:
                 raise ValueError(f"the Wishart prior of scale needs dof above {d - 1}, not {scale.dof}")
             scale = Wishart(scale.dof, _scale_matrix(np.asarray(scale.scale), d))
-        mean = space.center if self.mean is None else self.mean
-        if isinstance(mean, Normal):
-            mean = Normal(_per_column(mean.mean, d, "mean"), _per_column(mean.sd, d, "the sd of mean"))
-        elif not isinstance(mean, Flat):
-            mean = _per_column(mean, d, "mean")
+        mean = bound_mean(space.center if self.mean is None else self.mean, d)
         kappa = DEFAULT_KAPPA if self.kappa is None else self.kappa
         return GaussianModel(table.names, space, rounding, mean, kappa, float(dof), scale, sparse)
 
@@ -132,18 +124,7 @@ class GaussianModel(Model):
         return self.rounding.resolution
 
     def encode(self, table: Table) -> np.ndarray:
-        values = table.numbers()
-        if values.shape[1] != len(self.names):
-            raise ValueError(f"{table.argument} has {values.shape[1]} columns, and the family {len(self.names)}")
-        low, high = self._limits
-        if not low.max() < values.min() <= values.max() < high.min():
-            least, greatest = column_ranges(values)
-            for column in np.flatnonzero((least < low) | (greatest > high))[:1]:
-                row = np.argmax((values[:, column] < low[column]) | (values[:, column] > high[column]))
-                raise ValueError(
-                    f"{table.argument} has {values[row, column]:g} in row {row}, column {self.names[column]!r}: "
-                    f"over {MAX_DEVIATIONS:g} times the column's spread. Use NaN for a missing value"
-                )
+        values = checked_numbers(table, self.names, self.space.center, self.space.spread)
         return values if self.space.basis is None else self.space.coordinates(values)
 
     def latent(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
@@ -236,11 +217,6 @@ class GaussianModel(Model):
         return np.tril_indices(self.space.rank)
 
     @cached_property
-    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
-        reach = MAX_DEVIATIONS * np.minimum(self.space.spread, 1e200)
-        return self.space.center - reach, self.space.center + reach
-
-    @cached_property
     def _reading(self) -> dict[str, Any]:
         space = self.space
         if space.basis is not None:
@@ -291,21 +267,8 @@ def _too_wide(table: Table) -> ValueError:
     )
 
 
-def _finite(value: Any, name: str) -> np.ndarray:
-    array = np.array(value)
-    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite numbers or a prior, not {value!r}")
-    return array.astype(float)
-
-
-def _per_column(value: Any, d: int, name: str) -> np.ndarray:
-    if np.shape(value) not in ((), (1,), (d,)):
-        raise ValueError(f"{name} must be a number or one for each of {d} columns, not of shape {np.shape(value)}")
-    return np.full(d, value, float)
-
-
 def _scale_matrix(value: np.ndarray, d: int) -> np.ndarray:
-    matrix = np.diag(_per_column(value, d, "scale")) if value.ndim < 2 else value
+    matrix = np.diag(per_column(value, d, "scale")) if value.ndim < 2 else value
     if matrix.shape != (d, d):
         raise ValueError(f"scale must be a number, {d} numbers or a {d} by {d} matrix, not of shape {value.shape}")
     if np.all(matrix.diagonal() > 0):
