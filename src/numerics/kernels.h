@@ -130,6 +130,60 @@ static TARGET void NAME(distances)(int d, const double *mean, Size stride, Size 
     }
 }
 
+/* a (x - m)^2 + base for column j, with the second set of terms in the lanes of `mine`. */
+INLINE TARGET vec NAME(column_term)(int d, int j, const double *terms, const int owned, vec mine, const double *x, vec base) {
+    vec delta = SUB(LOAD(x + j * TILE), SPLAT(terms[1 + j])), scale = SPLAT(terms[1 + d + j]);
+    if (owned) scale = IF_EQUAL(mine, SPLAT(0), SPLAT(terms[2 + 2 * d + j]), scale);
+    return FMA(scale, MAX(MUL(delta, delta), SPLAT(0)), base);
+}
+
+/* With run 0, normal columns. Otherwise Student's, with one logarithm for the product of `run` columns. */
+INLINE TARGET void NAME(columns_of)(int d, const double *terms, const int run, const int owned, const vec *mine,
+                                    const double *tile, double *out) {
+    vec sum[TILE / WIDTH], product[TILE / WIDTH];
+    EACH(v) sum[v] = SPLAT(0);
+    for (int j = 0; j < d && !run; j++) EACH(v) sum[v] = NAME(column_term)(d, j, terms, owned, mine[v], tile + v * WIDTH, sum[v]);
+    for (int first = 0; first < d && run; first += run) {
+        double exponent = terms[2 + 3 * d + first];
+        EACH(v) product[v] = SPLAT(1);
+        for (int j = first; j < first + run && j < d; j++)
+            EACH(v) product[v] = MUL(product[v], NAME(column_term)(d, j, terms, owned, mine[v], tile + v * WIDTH, SPLAT(1)));
+        EACH(v) {
+            vec level = NAME(log)(MAX(product[v], SPLAT(DBL_MIN)));
+            if (run > 1) level = ADD(level, IF_ABOVE(MUL(level, level), SPLAT(700 * 700), SPLAT(DBL_MAX)));
+            sum[v] = FMA(owned ? IF_EQUAL(mine[v], SPLAT(0), SPLAT(2 - exponent), SPLAT(exponent)) : SPLAT(exponent), level, sum[v]);
+        }
+    }
+    EACH(v) {
+        vec constant = owned ? IF_EQUAL(mine[v], SPLAT(0), SPLAT(terms[1 + 2 * d]), SPLAT(terms[0])) : SPLAT(terms[0]);
+        STORE(out + v * WIDTH, FMA(sum[v], SPLAT(-0.5), constant));
+    }
+}
+
+static TARGET void NAME(columns)(int d, const double *terms, Size stride, Size count, const int *own, const double *tile,
+                                 int student, double *out) {
+    vec mine[TILE / WIDTH];
+    double careful[TILE];
+    for (Size k = 0; k < count; k++, terms += stride, out += TILE) {
+        int owned = 0, lost = 0;
+        for (int lane = 0; own && lane < TILE; lane++) owned |= own[lane] == k;
+        EACH(v) mine[v] = own ? SUB(LOAD_INTS(own + v * WIDTH), SPLAT((double)(int)k)) : SPLAT(1);
+        if (!student) {
+            if (owned) NAME(columns_of)(d, terms, 0, 1, mine, tile, out);
+            else NAME(columns_of)(d, terms, 0, 0, mine, tile, out);
+        } else if (d == 1 || !terms[2 + 4 * d]) {
+            NAME(columns_of)(d, terms, 1, owned, mine, tile, out);
+        } else {
+            if (owned) NAME(columns_of)(d, terms, 32, 1, mine, tile, out);
+            else NAME(columns_of)(d, terms, 32, 0, mine, tile, out);
+            for (int lane = 0; lane < TILE; lane++) lost |= !(out[lane] * out[lane] < DBL_MAX);
+            if (!lost) continue;
+            NAME(columns_of)(d, terms, 1, owned, mine, tile, careful); /* a product left the range of doubles */
+            for (int lane = 0; lane < TILE; lane++) out[lane] = out[lane] * out[lane] < DBL_MAX ? out[lane] : careful[lane];
+        }
+    }
+}
+
 INLINE TARGET void NAME(add_multiple)(double *out, double weight, const double *x, Size length) {
     Size i = 0;
     for (; i + WIDTH <= length; i += WIDTH) STORE(out + i, FMA(SPLAT(weight), LOAD(x + i), LOAD(out + i)));
@@ -160,5 +214,5 @@ static TARGET void NAME(multiply_transposed)(int d, const double *factor, const 
 
 static const Kernels NAME(kernels) = {
     NAME(logarithm), NAME(exponentiate), NAME(normalise), NAME(total), NAME(choose), NAME(student),
-    NAME(distances), NAME(add_outer), NAME(multiply), NAME(multiply_transposed),
+    NAME(distances), NAME(add_outer), NAME(multiply), NAME(multiply_transposed), NAME(columns),
 };

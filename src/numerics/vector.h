@@ -17,6 +17,7 @@ typedef struct {
     void (*add_outer)(int, double *, double, const double *);
     void (*multiply)(int, const double *, const double *, double *);
     void (*multiply_transposed)(int, const double *, const double *, double *);
+    void (*columns)(int, const double *, ptrdiff_t, ptrdiff_t, const int *, const double *, int, double *);
 } Kernels;
 
 #endif

@@ -31,6 +31,12 @@ cdef extern from "vector.h" nogil:
         # out = U x, and out = U' x. The two vectors must not overlap.
         void multiply(int d, const double* factor, const double* x, double* out) noexcept nogil
         void multiply_transposed(int d, const double* factor, const double* x, double* out) noexcept nogil
+        # Independent columns, NaN left out. At terms[line * stride] lie c, then d each of m and a, and
+        # out = c - Σ a (x - m)²/2. Next come c' and d of a', for the lanes where own[lane] == line; `own` may be NULL.
+        # With `student`, d of e follow, then whether they are all equal:
+        # out = c - Σ e log(1 + a (x - m)²)/2, with 2 - e for e in those lanes.
+        void columns(int d, const double* terms, ptrdiff_t stride, ptrdiff_t count, const int* own,
+                     const double* tile, int student, double* out) noexcept nogil
 
 
 cdef Kernels vector
