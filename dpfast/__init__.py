@@ -14,7 +14,7 @@ from dpfast._convergence import ConvergenceWarning
 from dpfast._core.vector import simd
 from dpfast._posterior import Posterior
 from dpfast._sample import load, sample
-from dpfast.families import Gaussian
+from dpfast.families import DiagonalGaussian, Gaussian, GaussianLocation
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
 
 __version__ = "0.1.0"
@@ -22,9 +22,11 @@ __version__ = "0.1.0"
 __all__ = [
     "Chain",
     "ConvergenceWarning",
+    "DiagonalGaussian",
     "DirichletProcess",
     "FiniteDirichlet",
     "Gaussian",
+    "GaussianLocation",
     "MixtureOfFinite",
     "PitmanYor",
     "Posterior",

@@ -1,6 +1,8 @@
 """The families: what one cluster looks like."""
 
 from dpfast.families._base import Costs, Family, Model
+from dpfast.families._diagonal import DiagonalGaussian
 from dpfast.families._gaussian import Gaussian
+from dpfast.families._location import GaussianLocation
 
-__all__ = ["Costs", "Family", "Gaussian", "Model"]
+__all__ = ["Costs", "DiagonalGaussian", "Family", "Gaussian", "GaussianLocation", "Model"]

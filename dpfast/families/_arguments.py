@@ -33,6 +33,26 @@ def check_hyperparameters(family: Family, **priors: tuple[type, ...]) -> None:
             object.__setattr__(family, name, _finite(value, name))
 
 
+def check_positive(family: Family, *names: str) -> None:
+    for name in names:
+        if isinstance(value := getattr(family, name), np.ndarray) and not np.all(value > 0):
+            raise ValueError(f"{name} must be positive, not {value}")
+
+
+def start_and_prior(value: Any, spread: Any = 1.0) -> tuple[Any, tuple[Any, Any, Any] | None]:
+    """Return a fixed or starting value, and any gamma prior's shape, rate and upper bound, in units of `spread`²."""
+    if not isinstance(value, Gamma):
+        return value / spread / spread, None
+    return value.typical / spread / spread, (value.shape, value.rate * spread * spread, value.upper / spread / spread)
+
+
+def scale_start_and_prior(scale: Any, dof: float, spread: np.ndarray) -> tuple[Any, tuple[Any, Any, Any] | None]:
+    """The same for the scales of single columns. The default is `Gaussian`'s Wishart prior in one dimension."""
+    if scale is None:
+        return np.full(len(spread), dof / 2), (0.5, 1 / dof, np.inf)
+    return start_and_prior(scale, spread)
+
+
 def bound_mean(mean: Any, d: int) -> Any:
     """Return `mean`, or its prior, with a value for each column."""
     if isinstance(mean, Normal):

@@ -203,11 +203,7 @@ class GaussianModel(Model):
     def coarseness(self, clusters: np.ndarray) -> float:
         d = self.space.rank
         scatter = clusters[:, 1 + d + np.flatnonzero(np.equal(*self._lower))]
-        widths = self.resolution.copy()
-        for column, _, width in self.rounding.lumps:
-            widths[column] = max(widths[column], width)
-        spread = (widths / self.space.spread)[self.space.columns] ** 2 * clusters[:, :1]
-        return float(np.average(np.max(spread / (spread + scatter + 1e-300), axis=1), weights=clusters[:, 0]))
+        return self.rounding.coarseness(self.space.spread, self.space.columns, clusters[:, :1], scatter)
 
     def _widths(self, rows: np.ndarray) -> np.ndarray:
         return (self.rounding.widths(rows) / self.space.spread)[:, self.space.columns]

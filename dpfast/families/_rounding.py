@@ -40,6 +40,14 @@ class Rounding(Saved):
             widths[values[:, column] == value, column] = width
         return widths
 
+    def coarseness(self, spread: np.ndarray, columns: np.ndarray, counts: np.ndarray, scatter: np.ndarray) -> float:
+        """Return `Model.coarseness` from the clusters' counts and standardised scatters in `columns`."""
+        widths = self.resolution.copy()
+        for column, _, width in self.lumps:
+            widths[column] = max(widths[column], width)
+        blur = (widths / spread)[columns] ** 2 * counts
+        return float(np.average(np.max(blur / (blur + scatter + 1e-300), axis=1), weights=counts.max(axis=1) + 1e-300))
+
 
 def stated_rounding(resolution: Any, d: int) -> Rounding:
     try:

@@ -1,0 +1,3 @@
+from dpfast._core.family import DenseFamily
+
+class Independent(DenseFamily): ...

@@ -1,0 +1,105 @@
+"""Gaussian clusters with diagonal covariance matrices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast._core import diagonal
+from dpfast._table import Table
+from dpfast.families._arguments import (
+    DEFAULT_KAPPA,
+    SCALE_FLOOR,
+    bound_mean,
+    check_hyperparameters,
+    check_kappa_and_dof,
+    check_positive,
+    scale_start_and_prior,
+    start_and_prior,
+)
+from dpfast.families._base import Costs, Family
+from dpfast.families._independent import IndependentModel, bound_variance, read_columns
+from dpfast.priors import Flat, Gamma, Normal, Prior
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DiagonalGaussian(Family):
+    """`Gaussian` for each column alone: σ² ~ inverse gamma(`dof` / 2, `scale` / 2) and μ ~ N(`mean`, σ² / `kappa`).
+
+    Its cost grows with the number of columns, not with their square. Columns that are correlated within a
+    group have that group cut into several clusters.
+
+    Parameters
+    ----------
+    mean : number, (d,) array, `priors.Normal` or `priors.Flat`
+        By default, the centre of the data.
+    kappa : number or `priors.Gamma`
+        One for all columns. By default, ``Gamma(0.5, 0.5, upper=0.5)``.
+    dof : positive number
+        By default, 3.
+    scale : number, (d,) array or `priors.Gamma`
+        In the data's units, squared. With a prior, each column learns its own. By default that prior has
+        shape 1/2, and a mean of `dof` / 2 times the column's variance.
+    resolution : number or (d,) array
+        Each value stands for an interval of this width. By default it is found from the ties in each
+        column, unless `scale` is fixed. 0 takes the values as exact.
+    """
+
+    mean: Any = None
+    kappa: float | Gamma | None = None
+    dof: float | None = None
+    scale: Any = None
+    resolution: Any = None
+
+    def __post_init__(self) -> None:
+        check_kappa_and_dof(self.kappa, self.dof)
+        check_hyperparameters(self, mean=(Normal, Flat), scale=(Gamma,))
+        check_positive(self, "scale")
+
+    def bind(self, table: Table) -> DiagonalGaussianModel:
+        fields = read_columns(table, self.scale, self.resolution)
+        return DiagonalGaussianModel(
+            **fields,
+            mean=bound_mean(fields["center"] if self.mean is None else self.mean, len(table.names)),
+            kappa=DEFAULT_KAPPA if self.kappa is None else self.kappa,
+            dof=float(self.dof or 3),
+            scale=bound_variance(self.scale, fields["spread"], "scale"),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalGaussianModel(IndependentModel):
+    """`DiagonalGaussian`, bound to data. `scale` is None for the default prior, stated in standardised units."""
+
+    kappa: float | Gamma
+    dof: float
+    scale: Any
+
+    def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> diagonal.Diagonal:
+        mean, mean_prior = self._standard_mean()
+        kappa, kappa_prior = start_and_prior(self.kappa)
+        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.spread)
+        hyper = np.concatenate([mean, scale[self.columns], [kappa]])
+        priors = {"kappa": kappa_prior, "mean": mean_prior, "scale": scale_prior}
+        return diagonal.Diagonal(rows, hyper, self.dof, floor=SCALE_FLOOR, **priors, **self._reading(rows, latent))
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        d, named = len(self.columns), {}
+        if isinstance(self.kappa, Prior):
+            named["kappa"] = hyper[:, -1]
+        if isinstance(self.mean, Prior):
+            named["mean"] = self._points(hyper[:, :d])
+        if not isinstance(self.scale, np.ndarray):
+            named["scale"] = self._variances(hyper[:, d:-1])
+        return named
+
+    @property
+    def costs(self) -> Costs:
+        d = len(self.columns)
+        return Costs(2.3 + 0.3 * d, 30 + 5 * d, 100 + 60 * d)
+
+    @property
+    def n_learned(self) -> int:
+        return 1 + len(self.columns) * sum(not isinstance(value, np.ndarray) for value in (self.mean, self.scale))

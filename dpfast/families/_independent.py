@@ -1,0 +1,146 @@
+"""What the families with independent normal columns share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast._table import Table
+from dpfast.families._arguments import checked_numbers, per_column
+from dpfast.families._base import Kind, Model, Name
+from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
+from dpfast.families._standardise import Subspace, chunks, locate, typical_rows
+from dpfast.priors import Flat, Gamma, Normal
+
+MAX_COLUMNS = 10**6
+
+
+def read_columns(table: Table, variance: Any, resolution: Any) -> dict[str, Any]:
+    """Return the fields of `IndependentModel` but the mean. `variance` is what the user gave for it, or the scale."""
+    if len(table.names) > MAX_COLUMNS:
+        raise ValueError(f"{table.argument} has {len(table.names):,} columns, and the limit is {MAX_COLUMNS:,}")
+    values = table.numbers()
+    d, sample = values.shape[1], typical_rows(values)
+    center, spread, varies = locate(values, sample)
+    # A learned variance would fall to nothing in a constant column.
+    columns = np.flatnonzero(varies) if variance is None and varies.any() else np.arange(d)
+    if resolution is not None:
+        rounding = stated_rounding(resolution, d)
+    else:
+        rounding = Rounding(np.zeros(d)) if isinstance(variance, np.ndarray) else find_rounding(sample, columns)
+    return {"names": table.names, "center": center, "spread": spread, "columns": columns, "rounding": rounding}
+
+
+def bound_variance(value: Any, spread: np.ndarray, name: str) -> Any:
+    """Return a fixed variance with a value for each column; a prior, or None, as it is."""
+    if value is None:
+        return None
+    value = per_column(value, len(spread), name) if isinstance(value, np.ndarray) else value
+    logs = np.log10(value.typical if isinstance(value, Gamma) else value) - 2 * np.log10(spread)
+    if np.abs(logs).max() > 90:
+        raise ValueError(f"{name} differs from the data's variance by a factor of over 1e90: is it in their units?")
+    return value
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentModel(Model):
+    """The kernel reads `(values - center) / spread` in `columns`. The other columns were constant."""
+
+    names: tuple[Name, ...]
+    center: np.ndarray
+    spread: np.ndarray
+    columns: np.ndarray
+    rounding: Rounding
+    mean: Any
+
+    @property
+    def resolution(self) -> np.ndarray:
+        return self.rounding.resolution
+
+    def encode(self, table: Table) -> np.ndarray:
+        return checked_numbers(table, self.names, self.center, self.spread)
+
+    def latent(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        if not self.rounding:
+            return None
+        z = ((rows - self.center) / self.spread)[:, self.columns]
+        latent = starting_values(z, self._widths(rows), rng)
+        latent[np.isnan(z)] = np.nan
+        return latent
+
+    def log_jacobian(self, table: Table) -> float | np.ndarray:
+        values, log_spread = table.numbers(), np.log(self.spread)
+        constant = np.delete(np.arange(len(self.names)), self.columns)
+        if not len(constant) and not np.isnan(values.max()):
+            return float(-log_spread.sum())
+
+        def of(part: np.ndarray) -> np.ndarray:
+            z = (part[:, constant] - self.center[constant]) / self.spread[constant] / Subspace.thickness
+            off = np.nansum(z**2 + np.log(2 * np.pi * Subspace.thickness**2), axis=1)
+            return -(~np.isnan(part) @ log_spread) - off / 2
+
+        return np.concatenate([of(part) for part in chunks(values)])
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        _, means, precisions, _ = np.split(drawn, 1 + len(self.columns) * np.arange(3), axis=1)
+        return {"mean": self._points(means), "variance": self._variances(1 / precisions)}
+
+    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
+        return dict(zip(self.names, rows.T, strict=True))
+
+    def simulate(
+        self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        d = len(self.columns)
+        z = rng.normal(drawn[labels, 1 : 1 + d], drawn[labels, 1 + d : 1 + 2 * d] ** -0.5)
+        return self.decode(np.where(np.isnan(rows) | fresh, self._points(z), rows))
+
+    @property
+    def kinds(self) -> dict[Name, Kind]:
+        return dict.fromkeys(self.names, "continuous")
+
+    @property
+    def description(self) -> str:
+        d, constant, rounded = len(self.names), len(self.names) - len(self.columns), len(self.rounding.columns)
+        notes = [f"{constant} constant"] * bool(constant) + [f"{rounded} taken as rounded"] * bool(rounded)
+        return ", ".join([f"{super().description} on {d} column{'s' * (d > 1)}", *notes])
+
+    @property
+    def dimension(self) -> int:
+        # Each column needs only a few rows, but with many columns a split needs guiding all the same.
+        return min(len(self.columns), 8)
+
+    def coarseness(self, clusters: np.ndarray) -> float:
+        counts, _, scatter = np.split(clusters[:, : 3 * len(self.columns)], 3, axis=1)
+        return self.rounding.coarseness(self.spread, self.columns, counts, scatter)
+
+    def _points(self, z: np.ndarray) -> np.ndarray:
+        return self.center + self.spread * self._widened(z)
+
+    def _variances(self, z: np.ndarray) -> np.ndarray:
+        return self.spread * (self.spread * self._widened(z))
+
+    def _widened(self, z: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(z), len(self.names)))
+        whole[:, self.columns] = z
+        return whole
+
+    def _widths(self, rows: np.ndarray) -> np.ndarray:
+        return (self.rounding.widths(rows) / self.spread)[:, self.columns]
+
+    def _reading(self, rows: np.ndarray, latent: np.ndarray | None) -> dict[str, Any]:
+        """Return the arguments with which a kernel reads the rows."""
+        widths, columns = None if latent is None else self._widths(rows), self.columns
+        center, spread = self.center[columns], self.spread[columns]
+        return {"widths": widths, "latent": latent, "columns": columns, "center": center, "spread": spread}
+
+    def _standard_mean(self) -> tuple[np.ndarray, tuple[Any, Any] | None]:
+        """Return the starting mean and its prior's centre and precision, standardised."""
+        if isinstance(self.mean, Flat):
+            return np.zeros(len(self.columns)), (0, 0)
+        if not isinstance(self.mean, Normal):
+            return ((self.mean - self.center) / self.spread)[self.columns], None
+        center = ((self.mean.mean - self.center) / self.spread)[self.columns]
+        return np.zeros(len(self.columns)), (center, (self.spread / self.mean.sd)[self.columns] ** 2)

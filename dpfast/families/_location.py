@@ -1,0 +1,103 @@
+"""Gaussian clusters that share one variance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast._core import location
+from dpfast._table import Table
+from dpfast.families._arguments import SCALE_FLOOR, bound_mean, check_hyperparameters, check_positive, start_and_prior
+from dpfast.families._base import Costs, Family
+from dpfast.families._independent import IndependentModel, bound_variance, read_columns
+from dpfast.priors import Flat, Gamma, Normal, Prior
+
+CEILING = 1e100  # on a learned variance, in standardised units
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GaussianLocation(Family):
+    """Clusters that differ only in their means. In each column x ~ N(μ, `variance`), μ ~ N(`mean`, `mean_variance`).
+
+    Each hyperparameter is a value in the data's units, for all columns or for each, which fixes it; a prior,
+    under which it is learned for each column; or left out, to be learned under a prior that suits the data.
+
+    Parameters
+    ----------
+    variance : number, (d,) array or `priors.Gamma`
+        Shared by all clusters. The prior is on the variance itself: by default gamma, of shape 1/2 and with
+        half the column's variance for its mean.
+    mean : number, (d,) array, `priors.Normal` or `priors.Flat`
+        By default normal, with the column's mean and variance.
+    mean_variance : number, (d,) array or `priors.Gamma`
+        By default Pareto of shape 1/2, from twice the variance of the column or, if more, of a cluster.
+        Below that, clusters would lie on top of each other and one group would be cut into many.
+    resolution : number or (d,) array
+        Each value stands for an interval of this width. By default it is found from the ties in each
+        column, unless `variance` is fixed. 0 takes the values as exact.
+    """
+
+    variance: Any = None
+    mean: Any = None
+    mean_variance: Any = None
+    resolution: Any = None
+
+    def __post_init__(self) -> None:
+        check_hyperparameters(self, variance=(Gamma,), mean=(Normal, Flat), mean_variance=(Gamma,))
+        check_positive(self, "variance", "mean_variance")
+
+    def bind(self, table: Table) -> GaussianLocationModel:
+        fields = read_columns(table, self.variance, self.resolution)
+        center, spread = fields["center"], fields["spread"]
+        return GaussianLocationModel(
+            **fields,
+            mean=bound_mean(Normal(center, spread) if self.mean is None else self.mean, len(center)),
+            variance=bound_variance(self.variance, spread, "variance"),
+            mean_variance=bound_variance(self.mean_variance, spread, "mean_variance"),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianLocationModel(IndependentModel):
+    """`GaussianLocation`, bound to data. None stands for a default prior, which is stated in standardised units."""
+
+    variance: Any
+    mean_variance: Any
+
+    def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> location.Location:
+        mean, mean_prior = self._standard_mean()
+        variance, variance_prior = self._start_and_prior(self.variance, 0.5, (0.5, 1, CEILING, SCALE_FLOOR))
+        least = 2 * np.maximum(variance, 1)
+        spread, spread_prior = self._start_and_prior(self.mean_variance, 2 * least, (-0.5, 0, CEILING, least))
+        hyper = np.concatenate([mean, variance, spread])
+        priors = {"mean": mean_prior, "variance": variance_prior, "mean_variance": spread_prior}
+        return location.Location(rows, hyper, **priors, **self._reading(rows, latent))
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        mean, *variances = np.split(hyper, 3, axis=1)
+        named = {"mean": self._points(mean)} if isinstance(self.mean, Prior) else {}
+        for name, draws in zip(("variance", "mean_variance"), variances, strict=True):
+            if not isinstance(getattr(self, name), np.ndarray):
+                named[name] = self._variances(draws)
+        return named
+
+    @property
+    def costs(self) -> Costs:
+        d = len(self.columns)
+        return Costs(1.5 + 0.25 * d, 30 + 8 * d, 150 * d)
+
+    @property
+    def n_learned(self) -> int:
+        # The variance is left out: the rows pin it down, however many clusters there are.
+        return len(self.columns) * sum(not isinstance(value, np.ndarray) for value in (self.mean, self.mean_variance))
+
+    def _start_and_prior(self, value: Any, start: Any, default: tuple[Any, ...]) -> tuple[np.ndarray, Any]:
+        if value is None:
+            return np.full(len(self.columns), start), default
+        start, prior = start_and_prior(value, self.spread)
+        if prior is None:
+            return start[self.columns], None
+        start, rate, upper = (part[self.columns] for part in (start, *prior[1:]))
+        return start, (value.shape, rate, np.minimum(upper, CEILING), SCALE_FLOOR * np.minimum(start, 1))
