@@ -33,6 +33,14 @@ class Costs(NamedTuple):
     update: float  # the hyperparameter step, for each cluster
 
 
+class Marginal(NamedTuple):
+    """A model of fewer columns, and the maps to its statistics and hyperparameters from the whole model's."""
+
+    model: Model
+    statistics: Callable[[np.ndarray], np.ndarray]  # a row for each cluster
+    hyper: Callable[[np.ndarray], np.ndarray]  # a row for each draw
+
+
 class Family(Saved, ABC):
     """A model for the rows of one cluster, as the user states it. Subclasses are frozen dataclasses."""
 
@@ -87,7 +95,7 @@ class Model(Family):
         return type(self).__name__.removesuffix("Model")
 
     def latent(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """Return starting latent values, or None where the rows need none."""
+        """Return starting latent values, rounded ones uniform in their intervals; None where the rows need none."""
         return None
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
@@ -97,6 +105,10 @@ class Model(Family):
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         """Return what turns the kernel's log density of each row into one in the user's units."""
         return 0.0
+
+    def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
+        """Return the model of these columns alone, in this order, where that beats leaving the others missing."""
+        return None
 
     @property
     def costs(self) -> Costs:

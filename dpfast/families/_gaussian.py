@@ -20,7 +20,7 @@ from dpfast.families._arguments import (
     checked_numbers,
     per_column,
 )
-from dpfast.families._base import Costs, Family, Kind, Model, Name
+from dpfast.families._base import Costs, Family, Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
     Subspace,
@@ -184,6 +184,24 @@ class GaussianModel(Model):
             # A matrix for each draw over thousands of columns would not fit: give the multiple alone.
             named["scale"] = self.space.matrices(scale) if self.space.basis is None else scale[:, 0, 0]
         return named
+
+    def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
+        # A linear map of full rank takes a normal-inverse-Wishart to another, with as many fewer degrees of freedom.
+        space, d, at = self.space, self.space.rank, [self.names.index(name) for name in names]
+        loadings = space.loadings[:, at]
+        if np.linalg.matrix_rank(loadings, 1e-6) < len(at):
+            return None
+
+        def project(rows: np.ndarray) -> np.ndarray:
+            """Statistics and hyperparameters are each a number, a vector and a packed matrix."""
+            matrices = np.zeros((len(rows), d, d))
+            matrices[:, *self._lower] = matrices[:, *self._lower[::-1]] = rows[:, 1 + d :]
+            packed = (loadings.T @ matrices @ loadings)[:, *np.tril_indices(len(at))]
+            return np.hstack([rows[:, :1], rows[:, 1 : 1 + d] @ loadings, packed])
+
+        smaller, exact = whole_space(space.center[at], space.spread[at]), Rounding(np.zeros(len(at)))
+        model = GaussianModel(names, smaller, exact, Flat(), self.kappa, self.dof - d + len(at), None, True)
+        return Marginal(model, project, project)
 
     @property
     def costs(self) -> Costs:
