@@ -74,6 +74,42 @@ def refill(source: Any, values: Mapping[Name, np.ndarray]) -> Any:
     return _frames.replaced(source, {key: values[_name(key)] for key in source.columns if _name(key) in values})
 
 
+def describe(source: Any) -> tuple[str, np.ndarray | None]:
+    """Name the kind of a `source`, and give its pandas index if that is of numbers or text, and not 0, 1, ..."""
+    if not hasattr(source, "implementation"):
+        return "array" if source is None else "dict", None
+    if not source.implementation.is_pandas():
+        return "polars" if source.implementation.is_polars() else "dict", None
+    index = source.to_native().index
+    values = index.to_numpy(str if index.inferred_type == "string" else None, copy=True)
+    is_plain = values.dtype.kind in "iufU" and not np.array_equal(values, np.arange(len(values)))
+    return "pandas", values if is_plain else None
+
+
+def build(columns: Mapping[Name, np.ndarray], container: str, flat: bool, index: np.ndarray | None = None) -> Any:
+    """Put columns in the kind of container that `describe` named."""
+    if container == "dict":
+        return dict(columns)
+    if container == "pandas":
+        import pandas as pd
+
+        frame = pd.DataFrame(columns, index=index).infer_objects()
+        return frame.iloc[:, 0] if flat else frame
+    if container == "polars":
+        import polars as pl
+
+        lists = {str(name): values.tolist() if values.dtype == object else values for name, values in columns.items()}
+        table = pl.DataFrame(lists, strict=False)
+        return table.to_series() if flat else table
+    mixed = len({values.dtype.kind in "biuf" for values in columns.values()}) > 1
+    matrix = np.stack(list(columns.values()), axis=1, dtype=object if mixed else None)
+    if container == "sparse":
+        from scipy.sparse import csr_array
+
+        return csr_array(matrix)
+    return matrix[:, 0] if flat else matrix
+
+
 def _name(key: Any) -> Name:
     return int(key) if isinstance(key, numbers.Integral) and not isinstance(key, bool) else str(key)
 

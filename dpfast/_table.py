@@ -1,7 +1,7 @@
 """The one view of users' data that the rest of the package sees. The input is never modified."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -55,7 +55,8 @@ class Table:
 
     @property
     def schema(self) -> "Schema":
-        return Schema(self.names, self.named, self.flat)
+        container, index = ("sparse", None) if self.is_sparse else _containers.describe(self._source)
+        return Schema(self.names, self.named, self.flat, container, index)
 
     def select(self, names: Iterable[Name]) -> "Table":
         """The given columns, in the given order and under the same names."""
@@ -166,9 +167,7 @@ class Table:
                 matrix[:, [index]] = column[:, None]
             return matrix.tocsr()
         columns = [new[index] if index in new else self._column(index).decoded() for index in range(len(self.names))]
-        mixed = len({column.dtype.kind in "biuf" for column in columns}) > 1
-        matrix = np.stack(columns, axis=1, dtype=object if mixed else None)
-        return matrix[:, 0] if self.flat else matrix
+        return _containers.build(dict(enumerate(columns)), "array", self.flat)
 
     def _with(self, body: Any, names: tuple[Name, ...], flat: bool, source: Any = None) -> "Table":
         table = Table(self.argument, body, names, flat, source)
@@ -243,11 +242,13 @@ class Table:
 
 @dataclass(frozen=True)
 class Schema(Saved):
-    """The columns that a model was fitted to."""
+    """The columns that a model was fitted to, and the kind of container, so that results can come in the same."""
 
     names: tuple[Name, ...]
     named: bool
     flat: bool
+    container: str = field(default="array", compare=False)
+    index: np.ndarray | None = field(default=None, compare=False)  # a pandas index other than 0, 1, ...
 
     def match(self, data: Any, argument: str = "x", optional: Collection[Name] = ()) -> Table:
         """Read new data as a table with these columns: by name where both sides have names, else by position.
