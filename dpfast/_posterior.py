@@ -14,6 +14,9 @@ from dpfast import partitions as _partitions
 from dpfast._answers.base import Answers
 from dpfast._answers.draws import Draws, SampledClustering
 from dpfast._answers.hyperparameters import Hyperparameters
+from dpfast._answers.imputation import Imputation, impute_fitted, impute_new
+from dpfast._answers.interval import checked_level
+from dpfast._answers.loo import LeaveOneOut, leave_one_out
 from dpfast._answers.mixtures import Mixtures
 from dpfast._run import Driver, Run
 from dpfast.families._base import Model
@@ -103,6 +106,33 @@ class Posterior(Answers):
         """Return the smallest ball about ``clustering(loss)`` that holds a share `level` of the kept partitions."""
         return _partitions.credible_ball(self.clustering(loss).labels, self.partitions, level, loss)
 
+    def impute(self, x: Any = None, level: float = 0.95) -> Imputation:
+        """Fill in missing values, and say how uncertain they are.
+
+        Parameters
+        ----------
+        x : rows like the data's, optional
+            New rows. By default, the data themselves.
+        level : float
+
+        Returns
+        -------
+        Imputation
+            With `data`, `mean`, `lower`, `upper`, `missing` and `probabilities`.
+        """
+        level = checked_level(level)
+        return impute_fitted(self._draws, level) if x is None else impute_new(self._mixtures, x, level)
+
+    def loo(self) -> LeaveOneOut:
+        """Estimate each row's log predictive density given all the others, to compare models without refitting.
+
+        Returns
+        -------
+        LeaveOneOut
+            With `elpd`, `se` and `pointwise`.
+        """
+        return leave_one_out(self._draws)
+
     def extend(
         self, draws: int, *, threads: int | None = None, executor: Executor | None = None, progress: bool | None = None
     ) -> Self:
@@ -111,6 +141,7 @@ class Posterior(Answers):
         `threads`, `executor` and `progress` are as for `dpfast.sample`.
         """
         try:
+            self._run = self._run.copy()  # clusterings made earlier keep their own draws
             Driver(threads, executor, progress).advance(self._run, draws)
         finally:
             Posterior.__init__(self, self._run)

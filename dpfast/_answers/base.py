@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._answers import bands
+from dpfast import _checks
+from dpfast._answers import bands, simulation
 from dpfast._answers import columns as _columns
 from dpfast._answers.clustering import Clustering
 from dpfast._answers.interval import Interval, checked_level
-from dpfast._answers.mixtures import Mixtures, check_cells
+from dpfast._answers.mixtures import MAX_CELLS, Mixtures, check_cells
 from dpfast.partitions import Loss
 
 
@@ -77,3 +78,21 @@ class Answers(ABC):
         table, clustering = self._mixtures.schema.match(x), self.clustering(loss)
         parts = self._mixtures.memberships(table, clustering._matching.owners, clustering.n_clusters)
         return np.concatenate([chances.argmax(axis=1) for _, chances in parts])
+
+    def sample_predictive(self, n: int = 1, *, rng: Any = None) -> Any:
+        """Draw new rows from the posterior predictive.
+
+        What the family conditions on, such as covariates or numbers of trials, is resampled from the data.
+
+        Parameters
+        ----------
+        n : int
+        rng : seed or numpy.random.Generator, optional
+
+        Returns
+        -------
+        array, data frame or sparse matrix
+            Of the kind that the data came in.
+        """
+        n = _checks.integer(n, "n", 1, MAX_CELLS // len(self._mixtures.schema.names))
+        return _columns.contained(self._mixtures.schema, simulation.new_rows(self._mixtures, n, _checks.generator(rng)))

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from dpfast import _containers
 from dpfast._answers.mixtures import Mixtures
 from dpfast._table import Name, Schema, Table
+from dpfast.families._base import Model, Rows
 
 
 def chosen_names(schema: Schema, columns: Any) -> tuple[Name, ...]:
     """Read `columns=`: names, or positions where they are not names."""
     names = []
+    column: Any
     for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
         is_number = isinstance(column, numbers.Integral) and not isinstance(column, bool)
         if (is_number or isinstance(column, str)) and column in schema.names:
@@ -36,5 +40,27 @@ def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]
     names = chosen_names(schema, columns)
     table = Schema(names, schema.named, False).match(x)
     table.named = True
-    others = [name for name in schema.names if name not in names]
-    return mixtures, Schema(schema.names, True, False).match(table, optional=others)
+    smaller = mixtures.model.marginal(names)
+    if smaller is None:
+        others = [name for name in schema.names if name not in names]
+        return mixtures, Schema(schema.names, True, False).match(table, optional=others)
+    statistics = smaller.statistics(np.concatenate([snapshot.statistics for snapshot in mixtures.snapshots]))
+    parts = zip(
+        mixtures.snapshots, np.split(statistics, mixtures.starts[1:]), smaller.hyper(mixtures.hypers), strict=True
+    )
+    snapshots = [snapshot._replace(statistics=statistics, hyper=hyper) for snapshot, statistics, hyper in parts]
+    examples = smaller.model.encode(table)
+    return Mixtures(smaller.model, mixtures.process, table.schema, mixtures.n_rows, snapshots, examples), table
+
+
+def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
+    """Return encoded rows as a table again. Columns that the model does not read are missing."""
+    columns = model.decode(rows)
+    absent = [name for name in schema.names if name not in columns]
+    return Schema(schema.names, True, False).match(columns, "data", absent)
+
+
+def contained(schema: Schema, columns: Mapping[Name, np.ndarray], index: np.ndarray | None = None) -> Any:
+    """Return columns in the order and the kind of container that the data came in."""
+    ordered = {name: columns[name] for name in schema.names if name in columns}
+    return _containers.build(ordered, schema.container, schema.flat, index)

@@ -52,6 +52,12 @@ def take(rows: Rows, index: slice | np.ndarray) -> Rows:
     return map_rows(lambda part: part[index], rows)
 
 
+def count_rows(rows: Rows) -> int:
+    lengths: list[int] = []
+    map_rows(lambda part: lengths.append(part.shape[0]), rows)
+    return lengths[0]
+
+
 def check_cells(n_rows: int, n_clusters: int) -> None:
     if n_rows * n_clusters > MAX_CELLS:
         raise ValueError(
@@ -92,6 +98,10 @@ class Mixtures:
     def kernel(self) -> compiled.Family:
         """Return a compiled family for work that reads no rows. Each call makes its own, for threads' sake."""
         return self.model.kernel(take(self.examples, slice(1)))
+
+    def require_parameters(self, purpose: str) -> None:
+        if not self.kernel().n_parameters:
+            raise NotImplementedError(f"{purpose} needs a family that can draw its parameters")
 
     @cached_property
     def clusters(self) -> np.ndarray:
