@@ -17,7 +17,7 @@ from dpfast._core.split_merge import SplitMerge
 from dpfast._core.state import Move, State
 from dpfast._problem import Problem
 
-ITERATION_NS = 60_000  # the least work in a default iteration, so that Python's share of it stays small
+ITERATION_NS = 55_000  # the least work in a default iteration, so that Python's share of it stays small
 REBUILD_ROUNDS = 512
 
 
@@ -105,8 +105,8 @@ class Plan:
 def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Tuning:
     """Share out the default schedule's work, from the costs of the steps and how `plan`'s proposals fared."""
     n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
-    visit = 20 + count * costs.score
-    sweep = n * (1 + visit * (chances.mean() + 1) / 256) + 2 * costs.refresh
+    visited = (chances.mean() + 1) / 256
+    sweep = n * (1 + visited * (20 + 50 * visited + count * costs.score)) + 2 * costs.refresh
 
     proposal, success = 4 * costs.refresh + n / count * (5 + costs.score), 0.02
     if plan is not None:
@@ -117,7 +117,7 @@ def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None
         success = (accepted_splits + accepted_merges) / tried
     share = float(np.clip(20 * success, 0.1, 1.0))
     work = sweep * (1 + share)
-    rounds = math.ceil(ITERATION_NS / work)
+    rounds = max(1, round(ITERATION_NS / work))
 
     # The other steps each get about a tenth of the time. Rounding gets more where it is coarse.
     update = (count + 2) * costs.update

@@ -6,7 +6,7 @@ cimport cython
 from libc.math cimport INFINITY, exp, log
 from libc.string cimport memcpy, memset
 
-from dpfast._core.special cimport log_rising
+from dpfast._core.special cimport log_gamma, log_rising
 from dpfast._core.variates cimport bits_of
 from dpfast._core.vector cimport TILE
 
@@ -174,13 +174,15 @@ cdef class State:
 
     cdef double log_density(self) noexcept nogil:
         cdef Py_ssize_t slot
-        cdef double total = self.log_v[self.n_clusters] if self.has_table else -log_rising(self.alpha + 1,
-                                                                                           self.n_rows - 1)
+        cdef double openings = 1, total = -self.n_clusters * log_gamma(1 - self.sigma)
+        total += self.log_v[self.n_clusters] if self.has_table else -log_rising(self.alpha + 1, self.n_rows - 1)
         for slot in range(self.n_clusters):
-            total += self.family.log_marginal(self.cluster(slot)) + log_rising(1 - self.sigma, self.sizes[slot] - 1)
+            total += self.family.log_marginal(self.cluster(slot)) + log_gamma(self.sizes[slot] - self.sigma)
             if not self.has_table:
-                total += log(self.opening(slot))
-        return total
+                openings *= self.opening(slot)
+                if not 1e-50 < openings < 1e50:
+                    total, openings = total + log(openings), 1
+        return total + log(openings)
 
 
 cdef object lengthened(old, Py_ssize_t length):

@@ -20,7 +20,7 @@ from numpy.random cimport bitgen_t
 from dpfast._core.family cimport DenseFamily
 from dpfast._core.gaussian_prior cimport GaussianPrior
 from dpfast._core.gaussian_rows cimport Marginal, redraw_rounded
-from dpfast._core.special cimport digamma, log_rising
+from dpfast._core.special cimport digamma, log_near_one, log_rising
 from dpfast._core.triangular cimport (diagonal, draw_factor, draw_normal, factorise, log_determinant, packed,
                                       update_factor)
 from dpfast._core.variates cimport gamma
@@ -30,11 +30,13 @@ from dpfast._core.vector cimport TILE, vector
 cdef enum:
     LOG_DETERMINANT = 6  # offsets in the cache
     MEAN = 7
-    MEMO = 2048
+    MEMO = 1024
 
 
+# Gamma functions of a cluster's size, remembered by the size's low bits: a table of any length would grow with n.
 cdef struct Memo:
     double count, log_gamma_ratio, kappa, value
+    double marginal_count, log_gammas
 
 
 @cython.final
@@ -69,18 +71,15 @@ cdef class Gaussian(DenseFamily):
         self.log_prior_determinant = log_determinant(self.d, &self.drawn[0])
 
     cdef void accumulate(self, double* cluster, int lane, double weight) noexcept nogil:
-        cdef int j, d = self.d
-        cdef double count = cluster[0] + weight, share
-        cdef double* delta = &self.scratch[0]
-        if count <= 0:
+        cdef double[2] delta
+        if cluster[0] + weight <= 0:
             memset(cluster, 0, self.cache_at * sizeof(double))
-            return
-        share = weight / count
-        for j in range(d):
-            delta[j] = self.tile[j * TILE + lane] - cluster[1 + j]
-            cluster[1 + j] += share * delta[j]
-        add_outer(d, cluster + 1 + d, cluster[0] * share, delta)
-        cluster[0] = count
+        elif self.d == 1:  # these copies let the compiler see d
+            add_row(1, cluster, self.tile + lane, weight, delta)
+        elif self.d == 2:
+            add_row(2, cluster, self.tile + lane, weight, delta)
+        else:
+            add_row(self.d, cluster, self.tile + lane, weight, &self.scratch[0])
 
     cdef void merge(self, double* cluster, const double* other, double weight) noexcept nogil:
         cdef Py_ssize_t j, d = self.d
@@ -117,16 +116,16 @@ cdef class Gaussian(DenseFamily):
         self.set_terms(cache, cluster[0])
 
     cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
-        cdef int j, d = self.d
+        cdef double[6] scratch
         cdef double* cache = cluster + self.cache_at
-        cdef double* delta = &self.scratch[0] + 2 * d
-        cdef double kappa = self.hyper[0] + cluster[0], share = sign / (kappa + sign), ratio
-        for j in range(d):
-            delta[j] = self.tile[j * TILE + lane] - cache[MEAN + j]
-            cache[MEAN + j] += share * delta[j]
-        ratio = update_factor(d, cache + MEAN + d, kappa * share, delta, &self.scratch[0])
-        cache[LOG_DETERMINANT] += log(ratio)
-        self.accumulate(cluster, lane, sign)
+        cdef double kappa = self.hyper[0] + cluster[0], ratio
+        if self.d == 1:
+            ratio = shift_row(1, cluster, cache, self.tile + lane, kappa, sign, scratch)
+        elif self.d == 2:
+            ratio = shift_row(2, cluster, cache, self.tile + lane, kappa, sign, scratch)
+        else:
+            ratio = shift_row(self.d, cluster, cache, self.tile + lane, kappa, sign, &self.scratch[0])
+        cache[LOG_DETERMINANT] += log_near_one(ratio)
         self.set_terms(cache, cluster[0])
         return ratio > 1e-5
 
@@ -172,14 +171,16 @@ cdef class Gaussian(DenseFamily):
                         - (dof + seen) * log1p(cache[2] * self.marginal.distance))
 
     cdef double log_marginal(self, const double* cluster) noexcept nogil:
-        cdef double count = cluster[0], total
+        cdef double count = cluster[0]
+        cdef Memo* memo = &self.memo[<Py_ssize_t>count & (MEMO - 1)]
         cdef int j
-        total = 0.5 * (self.dof * self.log_prior_determinant
-                       - (self.dof + count) * cluster[self.cache_at + LOG_DETERMINANT]
-                       + self.d * (log(self.hyper[0] / (self.hyper[0] + count)) - count * log(M_PI)))
-        for j in range(self.d):
-            total += log_rising(0.5 * (self.dof - j), 0.5 * count)
-        return total
+        if memo.marginal_count != count:
+            memo.marginal_count, memo.log_gammas = count, -0.5 * self.d * count * log(M_PI)
+            for j in range(self.d):
+                memo.log_gammas += log_rising(0.5 * (self.dof - j), 0.5 * count)
+        return memo.log_gammas + 0.5 * (self.dof * self.log_prior_determinant
+                                        - (self.dof + count) * cluster[self.cache_at + LOG_DETERMINANT]
+                                        + self.d * log(self.hyper[0] / (self.hyper[0] + count)))
 
     cdef void draw(self, const double* cluster, bitgen_t* rng, double* parameters) noexcept nogil:
         cdef int j, d = self.d
@@ -241,6 +242,30 @@ cdef class Gaussian(DenseFamily):
             dof = self.dof + cluster[0] + 1 - self.marginal.n_missing
             self.marginal.fill(&self.latent[row, 0], cache + MEAN,
                                (1 / cache[2] + self.marginal.distance) / (2 * gamma(rng, 0.5 * dof)), rng)
+
+
+cdef inline void add_row(int d, double* cluster, const double* x, double weight, double* delta) noexcept nogil:
+    """Welford's update, for a row whose values lie a tile apart."""
+    cdef double share = weight / (cluster[0] + weight)
+    cdef int j
+    for j in range(d):
+        delta[j] = x[j * TILE] - cluster[1 + j]
+        cluster[1 + j] += share * delta[j]
+    add_outer(d, cluster + 1 + d, cluster[0] * share, delta)
+    cluster[0] += weight
+
+
+cdef inline double shift_row(int d, double* cluster, double* cache, const double* x, double kappa, double sign,
+                             double* scratch) noexcept nogil:
+    cdef double share = sign / (kappa + sign), ratio
+    cdef double* delta = scratch + 2 * d
+    cdef int j
+    for j in range(d):
+        delta[j] = x[j * TILE] - cache[MEAN + j]
+        cache[MEAN + j] += share * delta[j]
+    ratio = update_factor(d, cache + MEAN + d, kappa * share, delta, scratch)
+    add_row(d, cluster, x, sign, delta)
+    return ratio
 
 
 cdef inline void add_outer(int d, double* matrix, double weight, const double* x) noexcept nogil:

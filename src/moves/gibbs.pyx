@@ -26,12 +26,12 @@ cdef class Gibbs(Move):
     cdef unsigned char[::1] chances  # by row: see visits.pxd
     cdef unsigned char[::1] eager    # by name: 255 for a small cluster
     cdef float[::1] leaving          # by row: the estimated chance that a visit moves it
-    cdef double learning_rate
-    cdef bint lazy
+    cdef double learning_rate, opening
+    cdef bint lazy, any_eager
     cdef long long large
     cdef int count
     cdef int[TILE] rows, own, scored_own
-    cdef double[TILE] shift, staying, to_large, to_small
+    cdef double[TILE] own_line, shift, staying, to_large, to_small
 
     def __init__(self, chances=None, long long large=50):
         self.lazy = chances is not None
@@ -53,7 +53,7 @@ cdef class Gibbs(Move):
         self.weigh_all(state)
         while row < state.n_rows and not state.stopping:
             self.count = next_visits(state.rng, &row, state.n_rows, &self.chances[0] if self.lazy else NULL,
-                                     &state.names[0], &self.eager[0], self.rows)
+                                     &state.names[0], &self.eager[0] if self.any_eager else NULL, self.rows)
             if self.count:
                 self.score_tile(state)
             for lane in range(self.count):
@@ -69,8 +69,10 @@ cdef class Gibbs(Move):
         if self.eager.shape[0] < state.capacity:
             with gil:
                 self.eager = np.zeros(state.capacity, np.uint8)
+        self.opening, self.any_eager = state.opening(state.n_clusters), False
         for slot in range(state.n_clusters):
             self.weigh(state, slot)
+            self.any_eager |= state.sizes[slot] <= self.large
         return 0
 
     cdef inline void weigh(self, State state, Py_ssize_t slot) noexcept nogil:
@@ -86,7 +88,10 @@ cdef class Gibbs(Move):
         cdef int lane, slot
         for lane in range(self.count):
             slot = self.own[lane] = state.slot_of[state.names[self.rows[lane]]]
+            self.own_line[lane] = slot
             self.scored_own[lane] = slot if state.sizes[slot] > 1 else -1
+        for lane in range(self.count, TILE):
+            self.scored_own[lane] = -1
         state.family.load(self.rows, self.count)
         state.family.score(&state.table[0, 0], state.width, state.n_clusters + 1, self.scored_own, scores)
         for lane in range(self.count):
@@ -98,20 +103,13 @@ cdef class Gibbs(Move):
             weights[self.own[lane] * TILE + lane] = 0
         self.sum_weights(state)
 
-    cdef inline void rescore(self, State state, int left, int joined, int first) noexcept nogil:
+    cdef inline void rescore(self, State state, int left, int joined) noexcept nogil:
         cdef int[TILE] own
-        cdef int lane, low = min(left, joined), gap = max(left, joined) - low
-        cdef double* scores = &state.scores[0]
-        cdef double* weights = &state.weights[0]
+        cdef int lane, low = min(left, joined), high = max(left, joined)
         for lane in range(TILE):
-            own[lane] = 2 - (lane >= first) * (2 * (self.own[lane] == low) + (self.own[lane] == low + gap))
-        state.family.score(&state.table[low, 0], gap * state.width, 2, own, scores)
-        vector.exponentiate(scores, 2, self.shift, scores)
-        for lane in range(TILE):
-            weights[low * TILE + lane], weights[(low + gap) * TILE + lane] = scores[lane], scores[TILE + lane]
-        for lane in range(first, self.count):
-            self.staying[lane] = scores[own[lane] * TILE + lane] if own[lane] < 2 else self.staying[lane]
-            weights[self.own[lane] * TILE + lane] = 0
+            own[lane] = 2 - 2 * (self.scored_own[lane] == low) - (self.scored_own[lane] == high)
+        state.family.score(&state.table[low, 0], (high - low) * state.width, 2, own, &state.scores[0])
+        vector.reweigh(&state.scores[0], self.own_line, low, high, self.shift, &state.weights[0], self.staying)
         self.sum_weights(state)
 
     cdef inline void sum_weights(self, State state) noexcept nogil:
@@ -121,15 +119,17 @@ cdef class Gibbs(Move):
 
     cdef int visit(self, State state, int lane, bint fresh) except -1 nogil:
         """Draw a row's cluster. Return whether the tile has to be dropped."""
+        cdef double target = uniform(state.rng)
         cdef int row = self.rows[lane], own = self.own[lane]
-        cdef Py_ssize_t slot, chosen = own, count = state.n_clusters
+        cdef Py_ssize_t slot, chosen, count = state.n_clusters
         cdef long long others = state.sizes[own] - 1
         cdef const double* weights = &state.weights[lane]
         cdef const double* masses = &state.masses[0]
+        cdef bint sound
         cdef double chance = (self.chances[row] + 1) * (1. / 256) if self.lazy else 1
-        cdef double opens = state.opening(count - (others == 0)) * weights[count * TILE]
+        cdef double opens = (self.opening if others else state.opening(count - 1)) * weights[count * TILE]
         cdef double stays = (others - state.sigma) * self.staying[lane] if others else opens
-        cdef double leaves = self.to_small[lane] + (opens if others else 0), target, weight
+        cdef double leaves = self.to_small[lane] + (opens if others else 0)
         if self.learning_rate:
             self.observe(row, chance, leaves + self.to_large[lane], stays)
         leaves += chance * self.to_large[lane]
@@ -137,42 +137,44 @@ cdef class Gibbs(Move):
         if not (fresh or 1e-100 < stays + leaves < 1e100):  # moves have left the shift far from this row's scores
             self.score_tile(state)
             return self.visit(state, lane, True)
-        target = uniform(state.rng) * (stays + leaves) - stays
+        self.scored_own[lane] = -1  # its cluster may soon be down to this row alone
+        target = target * (stays + leaves) - stays
         if not target >= 0:
             return False
-        for slot in range(count):
-            weight = (chance * masses[slot] + masses[state.capacity + slot]) * weights[slot * TILE]
-            if weight > 0:
-                chosen = slot
-                target -= weight
-                if target < 0:
-                    break
-        else:
-            if others and opens > 0:
-                chosen = count
-        return chosen != own and self.move(state, lane, own, chosen)
+        # The row is leaving: its old cluster can be updated while the new one is still being chosen.
+        sound = not others or state.family.shift(&state.table[own, 0], lane, -1)
+        chosen = 0
+        for slot in range(count):  # counting, where stopping early would be a second unpredictable branch
+            target -= (chance * masses[slot] + masses[state.capacity + slot]) * weights[slot * TILE]
+            chosen += target >= 0
+        if chosen == count and not (others and opens > 0):  # only by rounding
+            state.recount()
+            return True
+        return self.move(state, lane, own, chosen, sound)
 
-    cdef inline int move(self, State state, int lane, int own, int chosen) except -1 nogil:
-        cdef bint sound = True
+    cdef inline int move(self, State state, int lane, int own, int chosen, bint sound) except -1 nogil:
+        cdef int later
         cdef long long left = state.sizes[own] - 1, joined = state.sizes[chosen] + 1
         state.names[self.rows[lane]] = state.name_of[chosen]
         state.sizes[own], state.sizes[chosen] = left, joined
         state.drifted[own] = state.drifted[chosen] = True
         state.family.shift(&state.table[chosen, 0], lane, 1)
-        if left:
-            sound = state.family.shift(&state.table[own, 0], lane, -1)
-        else:
+        if not left:
             state.close(own)
         if joined == 1:
             state.open()
         if not sound:
             state.recount()
-        if not sound or left <= 1 or joined <= 2 or left == self.large or joined - 1 == self.large:
+        if not sound or left == 0 or joined == 1 or left == self.large or joined - 1 == self.large:
             return True
+        if left == 1 or joined == 2:  # a row still to come may have become a singleton, or ceased to be one
+            for later in range(lane + 1, self.count):
+                if self.own[later] == (own if left == 1 else -1) or self.own[later] == (chosen if joined == 2 else -1):
+                    return True
         self.weigh(state, own)
         self.weigh(state, chosen)
         if lane + 1 < self.count:
-            self.rescore(state, own, chosen, lane + 1)
+            self.rescore(state, own, chosen)
         return False
 
     cdef inline void observe(self, int row, double chance, double leaves, double stays) noexcept nogil:

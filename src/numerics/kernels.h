@@ -1,41 +1,78 @@
 /* The vector primitives, written once over lanes.h. vector.pxd documents each of them. */
 #include "lanes.h"
 
-#undef EACH
 #define EACH(v) for (int v = 0; v < TILE / WIDTH; v++)
 
+/* log and exp are long chains of dependent steps, too long for a processor to overlap by itself. So they
+ * work in place on one or two lines, and take each step for all of their vectors before the next.
+ * Their polynomials are Chebyshev fits, with relative errors below 1e-15 for log and 2e-14 for exp. */
+#define ALL(v) for (int v = 0; v < lines * TILE / WIDTH; v++)
+#define LINE(v) (k + v * WIDTH / TILE)
+#define MOST (2 * TILE / WIDTH)
+#define IN_PAIRS(k, count, body)                            \
+    for (Size k = 0; k < (count); k += 2) {                 \
+        if (k + 1 < (count)) { const int lines = 2; body }  \
+        else { const int lines = 1; body }                  \
+    }
+
 /* x = 2^e m with m in [1/sqrt 2, sqrt 2), and log m = 2 atanh((m - 1)/(m + 1)). For normal x > 0. */
-INLINE TARGET vec NAME(log)(vec x) {
-    vec moved = BITS_ADD(x, 0x00095f619980c433LL);
-    vec e = SUB(BITS_ADD(BITS_RIGHT(moved), 0x4330000000000000LL), SPLAT(4503599627370496.0 + 1023));
-    vec m = BITS_ADD(BITS_AND(moved, 0x000fffffffffffffLL), 0x3fe6a09e667f3bcdLL);
-    vec f = DIV(SUB(m, SPLAT(1)), ADD(m, SPLAT(1))), s = MUL(f, f), s2 = MUL(s, s), s4 = MUL(s2, s2);
-    vec low = FMA(FMA(s, SPLAT(2. / 7), SPLAT(2. / 5)), s2, FMA(s, SPLAT(2. / 3), SPLAT(2)));
-    vec high = FMA(FMA(s, SPLAT(2. / 15), SPLAT(2. / 13)), s2, FMA(s, SPLAT(2. / 11), SPLAT(2. / 9)));
-    return FMA(FMA(FMA(s4, SPLAT(2. / 17), high), s4, low), f, MUL(e, SPLAT(0.6931471805599453)));
+INLINE TARGET void NAME(log)(const int lines, vec *x) {
+    vec f[MOST], s[MOST], p[MOST], q[MOST];
+    ALL(v) x[v] = BITS_ADD(x[v], 0x00095f619980c433LL);
+    ALL(v) f[v] = BITS_ADD(BITS_AND(x[v], 0x000fffffffffffffLL), 0x3fe6a09e667f3bcdLL);
+    ALL(v) f[v] = DIV(SUB(f[v], SPLAT(1)), ADD(f[v], SPLAT(1)));
+    ALL(v) x[v] = SUB(BITS_ADD(BITS_RIGHT(x[v]), 0x4330000000000000LL), SPLAT(4503599627370496.0 + 1023));
+    ALL(v) x[v] = MUL(x[v], SPLAT(0.6931471805599453));
+    ALL(v) s[v] = MUL(f[v], f[v]);
+    ALL(v) p[v] = FMA(s[v], SPLAT(0.18140193802865992), SPLAT(0.22222862280108716));
+    ALL(v) q[v] = FMA(s[v], SPLAT(0.2857142413832416), SPLAT(0.40000000011206505));
+    ALL(v) x[v] = FMA(FMA(s[v], SPLAT(0.6666666666666208), SPLAT(2)), f[v], x[v]);
+    ALL(v) s[v] = MUL(s[v], s[v]);
+    ALL(v) p[v] = FMA(FMA(s[v], SPLAT(0.16621817152858928), p[v]), s[v], q[v]);
+    ALL(v) f[v] = MUL(f[v], s[v]);
+    ALL(v) x[v] = FMA(p[v], f[v], x[v]);
 }
 
 /* exp x = 2^k exp r with |r| <= log(2)/2. Zero below -600, so that products stay clear of subnormals. */
-INLINE TARGET vec NAME(exp)(vec x) {
+INLINE TARGET void NAME(exp)(const int lines, vec *x) {
     const double rounder = 6755399441055744.0 + 1023; /* leaves k + 1023 in the low bits */
-    vec capped = MIN(x, SPLAT(600));
-    vec biased = FMA(capped, SPLAT(1.4426950408889634), SPLAT(rounder));
-    vec r = FMA(SUB(biased, SPLAT(rounder)), SPLAT(-0.6931471805599453), capped), r2 = MUL(r, r), r4 = MUL(r2, r2);
-    vec low = FMA(FMA(r, SPLAT(1. / 6), SPLAT(1. / 2)), r2, ADD(r, SPLAT(1)));
-    vec middle = FMA(FMA(r, SPLAT(1. / 5040), SPLAT(1. / 720)), r2, FMA(r, SPLAT(1. / 120), SPLAT(1. / 24)));
-    vec high = FMA(FMA(r, SPLAT(1. / 39916800), SPLAT(1. / 3628800)), r2, FMA(r, SPLAT(1. / 362880), SPLAT(1. / 40320)));
-    return IF_ABOVE(x, SPLAT(-600), MUL(FMA(FMA(high, r4, middle), r4, low), BITS_LEFT(biased)));
+    vec r[MOST], s[MOST], even[MOST], odd[MOST];
+    ALL(v) r[v] = MIN(MAX(x[v], SPLAT(-600)), SPLAT(600));
+    ALL(v) s[v] = FMA(r[v], SPLAT(1.4426950408889634), SPLAT(rounder));
+    ALL(v) r[v] = FMA(SUB(s[v], SPLAT(rounder)), SPLAT(-0.6931471805599453), r[v]);
+    ALL(v) x[v] = IF_ABOVE(x[v], SPLAT(-600), BITS_LEFT(s[v]));
+    ALL(v) s[v] = MUL(r[v], r[v]);
+    ALL(v) even[v] = FMA(s[v], SPLAT(2.4884459751751116e-05), SPLAT(0.0013888801749656543));
+    ALL(v) odd[v] = FMA(s[v], SPLAT(2.7632640675430236e-06), SPLAT(0.0001984119064754424));
+    ALL(v) even[v] = FMA(even[v], s[v], SPLAT(0.04166666704055191));
+    ALL(v) odd[v] = FMA(odd[v], s[v], SPLAT(0.008333333367311603));
+    ALL(v) even[v] = FMA(even[v], s[v], SPLAT(0.4999999999943859));
+    ALL(v) odd[v] = FMA(odd[v], s[v], SPLAT(0.16666666666615648));
+    ALL(v) even[v] = FMA(even[v], s[v], SPLAT(1.0000000000000135));
+    ALL(v) odd[v] = FMA(odd[v], s[v], SPLAT(1.0000000000000013));
+    ALL(v) x[v] = MUL(FMA(odd[v], r[v], even[v]), x[v]);
 }
 
 static TARGET void NAME(logarithm)(const double *values, Size count, double *out) {
-    for (Size i = 0; i < count * TILE; i += WIDTH) STORE(out + i, NAME(log)(LOAD(values + i)));
+    vec x[MOST];
+    IN_PAIRS(k, count, {
+        ALL(v) x[v] = LOAD(values + k * TILE + v * WIDTH);
+        NAME(log)(lines, x);
+        ALL(v) STORE(out + k * TILE + v * WIDTH, x[v]);
+    })
+}
+
+INLINE TARGET void NAME(exp_shifted)(const int lines, const double *scores, const double *shift, vec *x) {
+    ALL(v) x[v] = SUB(LOAD(scores + v * WIDTH), LOAD(shift + v * WIDTH % TILE));
+    NAME(exp)(lines, x);
 }
 
 static TARGET void NAME(exponentiate)(const double *scores, Size count, const double *shift, double *weights) {
-    vec by[TILE / WIDTH];
-    EACH(v) by[v] = LOAD(shift + v * WIDTH);
-    for (Size k = 0; k < count * TILE; k += TILE)
-        EACH(v) STORE(weights + k + v * WIDTH, NAME(exp)(SUB(LOAD(scores + k + v * WIDTH), by[v])));
+    vec x[MOST];
+    IN_PAIRS(k, count, {
+        NAME(exp_shifted)(lines, scores + k * TILE, shift, x);
+        ALL(v) STORE(weights + k * TILE + v * WIDTH, x[v]);
+    })
 }
 
 static TARGET void NAME(normalise)(const double *scores, Size count, double *shift, double *weights) {
@@ -47,10 +84,23 @@ static TARGET void NAME(normalise)(const double *scores, Size count, double *shi
 }
 
 static TARGET void NAME(total)(const double *weights, const double *masses, Size count, double *out) {
-    vec sum[TILE / WIDTH];
-    EACH(v) sum[v] = SPLAT(0);
-    for (Size k = 0; k < count; k++) EACH(v) sum[v] = FMA(SPLAT(masses[k]), LOAD(weights + k * TILE + v * WIDTH), sum[v]);
-    EACH(v) STORE(out + v * WIDTH, sum[v]);
+    vec sum[MOST];
+    for (int v = 0; v < MOST; v++) sum[v] = SPLAT(0);
+    IN_PAIRS(k, count, { ALL(v) sum[v] = FMA(SPLAT(masses[LINE(v)]), LOAD(weights + k * TILE + v * WIDTH), sum[v]); })
+    EACH(v) STORE(out + v * WIDTH, ADD(sum[v], sum[TILE / WIDTH + v]));
+}
+
+static TARGET void NAME(reweigh)(const double *scores, const double *own, int low, int high, const double *shift,
+                                 double *weights, double *staying) {
+    vec x[MOST];
+    NAME(exp_shifted)(2, scores, shift, x);
+    EACH(v) {
+        vec owner = LOAD(own + v * WIDTH), first = x[v], second = x[TILE / WIDTH + v];
+        STORE(weights + (Size)low * TILE + v * WIDTH, IF_EQUAL(owner, SPLAT(low), SPLAT(0), first));
+        STORE(weights + (Size)high * TILE + v * WIDTH, IF_EQUAL(owner, SPLAT(high), SPLAT(0), second));
+        second = IF_EQUAL(owner, SPLAT(high), second, LOAD(staying + v * WIDTH));
+        STORE(staying + v * WIDTH, IF_EQUAL(owner, SPLAT(low), first, second));
+    }
 }
 
 static TARGET void NAME(choose)(double *weights, const double *masses, Size count, const double *uniforms, int *out) {
@@ -66,19 +116,19 @@ static TARGET void NAME(choose)(double *weights, const double *masses, Size coun
     EACH(v) STORE_INTS(out + v * WIDTH, passed[v]);
 }
 
+/* A term of vector v's line, or the term three after it in the lanes that the line owns. */
+#define TERM(which)                                                          \
+    IF_EQUAL(LOAD_INTS(own + v * WIDTH % TILE), SPLAT((int)LINE(v)),         \
+             SPLAT(terms[LINE(v) * stride + which + 3]), SPLAT(terms[LINE(v) * stride + which]))
+
 static TARGET void NAME(student)(const double *terms, Size stride, Size count, const int *own, double *values) {
-    vec owner[TILE / WIDTH];
-    EACH(v) owner[v] = LOAD_INTS(own + v * WIDTH);
-    for (Size k = 0; k < count; k++, terms += stride, values += TILE) {
-        vec here = SPLAT((double)(int)k), constant = SPLAT(terms[0]), exponent = SPLAT(terms[1]), scale = SPLAT(terms[2]);
-        vec own_constant = SPLAT(terms[3]), own_exponent = SPLAT(terms[4]), own_scale = SPLAT(terms[5]);
-        EACH(v) {
-            vec base = FMA(IF_EQUAL(owner[v], here, own_scale, scale), LOAD(values + v * WIDTH), SPLAT(1));
-            base = MAX(base, SPLAT(DBL_MIN));
-            STORE(values + v * WIDTH, FMA(IF_EQUAL(owner[v], here, own_exponent, exponent), NAME(log)(base),
-                                          IF_EQUAL(owner[v], here, own_constant, constant)));
-        }
-    }
+    vec x[MOST];
+    IN_PAIRS(k, count, {
+        ALL(v) x[v] = MAX(FMA(TERM(2), LOAD(values + k * TILE + v * WIDTH), SPLAT(1)), SPLAT(DBL_MIN));
+        NAME(log)(lines, x);
+        ALL(v) x[v] = FMA(TERM(1), x[v], TERM(0));
+        ALL(v) STORE(values + k * TILE + v * WIDTH, x[v]);
+    })
 }
 
 /* Rows j..j+height-1 of y = U x, for a tile of x; their D y^2 is added to q. With four rows and two
@@ -148,8 +198,10 @@ INLINE TARGET void NAME(columns_of)(int d, const double *terms, const int run, c
         EACH(v) product[v] = SPLAT(1);
         for (int j = first; j < first + run && j < d; j++)
             EACH(v) product[v] = MUL(product[v], NAME(column_term)(d, j, terms, owned, mine[v], tile + v * WIDTH, SPLAT(1)));
+        EACH(v) product[v] = MAX(product[v], SPLAT(DBL_MIN));
+        NAME(log)(1, product);
         EACH(v) {
-            vec level = NAME(log)(MAX(product[v], SPLAT(DBL_MIN)));
+            vec level = product[v];
             if (run > 1) level = ADD(level, IF_ABOVE(MUL(level, level), SPLAT(700 * 700), SPLAT(DBL_MAX)));
             sum[v] = FMA(owned ? IF_EQUAL(mine[v], SPLAT(0), SPLAT(2 - exponent), SPLAT(exponent)) : SPLAT(exponent), level, sum[v]);
         }
@@ -213,6 +265,16 @@ static TARGET void NAME(multiply_transposed)(int d, const double *factor, const 
 }
 
 static const Kernels NAME(kernels) = {
-    NAME(logarithm), NAME(exponentiate), NAME(normalise), NAME(total), NAME(choose), NAME(student),
-    NAME(distances), NAME(add_outer), NAME(multiply), NAME(multiply_transposed), NAME(columns),
+    .logarithm = NAME(logarithm),
+    .exponentiate = NAME(exponentiate),
+    .normalise = NAME(normalise),
+    .total = NAME(total),
+    .reweigh = NAME(reweigh),
+    .choose = NAME(choose),
+    .student = NAME(student),
+    .distances = NAME(distances),
+    .columns = NAME(columns),
+    .add_outer = NAME(add_outer),
+    .multiply = NAME(multiply),
+    .multiply_transposed = NAME(multiply_transposed),
 };

@@ -3,6 +3,14 @@
 from libc.math cimport log, log1p
 
 
+cdef inline double log_near_one(double x) noexcept nogil:
+    """log x, sooner where x is within about an eighth of 1."""
+    cdef double f = (x - 1) / (x + 1), s = f * f, s2 = s * s
+    if not s < 0.004:
+        return log(x)
+    return f * (2 + s * (2. / 3) + s2 * (2. / 5 + s * (2. / 7) + s2 * (2. / 9 + s * (2. / 11))))
+
+
 cdef inline double stirling_tail(double x) noexcept nogil:
     """log Γ(x) less its leading terms, to 1e-15 for x >= 12."""
     cdef double r = 1 / x, s = r * r

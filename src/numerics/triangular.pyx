@@ -47,32 +47,6 @@ cdef double log_determinant(int d, const double* factor) noexcept nogil:
     return -(total + log(product))
 
 
-cdef double update_factor(int d, double* factor, double weight, const double* x, double* scratch) noexcept nogil:
-    # With y = U x and t[j] = 1 + weight Σ(i <= j) D[i] y[i]², row j loses weight y[j] / t[j - 1] times
-    # Σ(i < j) D[i] y[i] U[i], and D[j] is scaled by t[j - 1] / t[j] (Gill, Golub, Murray and Saunders 1974).
-    cdef double* running = scratch + d
-    cdef double ratio = 1, inverse = 1, gain, loss, old
-    cdef int i, j
-    if d == 1:
-        ratio += weight * factor[0] * x[0] * x[0]
-        factor[0] /= ratio
-        return ratio
-    vector.multiply(d, factor, x, scratch)
-    for j in range(d):
-        gain, loss = factor[j] * scratch[j], weight * scratch[j] * inverse
-        for i in range(j):
-            old = factor[i]
-            factor[i] = old - loss * running[i]
-            running[i] += gain * old
-        running[j] = gain
-        old = ratio
-        ratio += weight * gain * scratch[j]
-        inverse = 1 / ratio
-        factor[j] *= old * inverse
-        factor += j + 1
-    return ratio
-
-
 cdef double quadratic(int d, const double* factor, const double* x, double* scratch) noexcept nogil:
     cdef double total = 0
     cdef int j

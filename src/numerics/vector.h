@@ -11,6 +11,7 @@ typedef struct {
     void (*exponentiate)(const double *, ptrdiff_t, const double *, double *);
     void (*normalise)(const double *, ptrdiff_t, double *, double *);
     void (*total)(const double *, const double *, ptrdiff_t, double *);
+    void (*reweigh)(const double *, const double *, int, int, const double *, double *, double *);
     void (*choose)(double *, const double *, ptrdiff_t, const double *, int *);
     void (*student)(const double *, ptrdiff_t, ptrdiff_t, const int *, double *);
     void (*distances)(int, const double *, ptrdiff_t, ptrdiff_t, const double *, double *, int, double *);

@@ -15,6 +15,10 @@ cdef extern from "vector.h" nogil:
         void normalise(const double* scores, ptrdiff_t count, double* shift, double* weights) noexcept nogil
         # out[lane] = sum over lines of masses[line] * weights.
         void total(const double* weights, const double* masses, ptrdiff_t count, double* out) noexcept nogil
+        # Exponentiate two lines of scores into lines `low` and `high` of weights, except that a lane whose
+        # `own` is that line gets zero there, and the value in `staying`.
+        void reweigh(const double* scores, const double* own, int low, int high, const double* shift, double* weights,
+                     double* staying) noexcept nogil
         # Draw a line for each lane in proportion to masses * weights, which become cumulative sums.
         void choose(double* weights, const double* masses, ptrdiff_t count, const double* uniforms,
                     int* out) noexcept nogil
