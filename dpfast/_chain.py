@@ -190,7 +190,10 @@ class Chain:
                 raise ValueError(f"values has {table.n_rows:,} rows, and the chain {old.n_rows:,}")
             problem = Problem.reading(table, old.schema, old.model, old.process)
             latent = old.model.latent(problem.rows, self._state.generator)
-            self._state.set_family(old.model.kernel(problem.rows, latent))
+            if latent is None and self._state.family.reread(problem.rows):
+                self._state.rebuild()
+            else:
+                self._state.set_family(old.model.kernel(problem.rows, latent))
             self._tuning.chances.fill(255)
             other_steps = latent is not None or self._state.latent is not None
             self._problem, self._state.latent = problem, latent

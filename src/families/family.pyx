@@ -32,6 +32,10 @@ cdef class Family:
         self.hyper = start.astype(float)
         self.spare = np.zeros(self.width)
 
+    def reread(self, rows):
+        """Take new complete rows of the same shape, if that needs no new kernel, and say whether it was done."""
+        return False
+
     def get_hyper(self):
         return np.array(self.hyper)
 

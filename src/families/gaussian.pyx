@@ -65,6 +65,14 @@ cdef class Gaussian(DenseFamily):
         self.has_holes = len(self.incomplete_rows) if self.has_latent else values.size and np.isnan(values.max())
         self.prepare()
 
+    def reread(self, rows):
+        if self.has_latent or self.has_holes or self.is_narrow or rows.dtype != np.float64:
+            return False
+        if rows.shape != (self.n_rows, self.wide.shape[1]):
+            raise ValueError("the new data have another shape")
+        self.wide = rows
+        return True
+
     cdef void prepare(self) noexcept nogil:
         memcpy(&self.drawn[0], &self.hyper[0] + 1 + self.d, packed(self.d) * sizeof(double))
         factorise(self.d, &self.drawn[0], &self.scratch[0])
