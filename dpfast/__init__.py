@@ -14,7 +14,7 @@ from dpfast._convergence import ConvergenceWarning
 from dpfast._core.vector import simd
 from dpfast._posterior import Posterior
 from dpfast._sample import load, sample
-from dpfast.families import DiagonalGaussian, Gaussian, GaussianLocation
+from dpfast.families import DiagonalGaussian, Gaussian, GaussianLocation, Regression
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
 
 __version__ = "0.1.0"
@@ -30,6 +30,7 @@ __all__ = [
     "MixtureOfFinite",
     "PitmanYor",
     "Posterior",
+    "Regression",
     "load",
     "moves",
     "partitions",

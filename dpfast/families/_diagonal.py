@@ -82,7 +82,7 @@ class DiagonalGaussianModel(IndependentModel):
         kappa, kappa_prior = start_and_prior(self.kappa)
         scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.spread)
         hyper = np.concatenate([mean, scale[self.columns], [kappa]])
-        priors = {"kappa": kappa_prior, "mean": mean_prior, "scale": scale_prior}
+        priors: dict[str, Any] = {"kappa": kappa_prior, "mean": mean_prior, "scale": scale_prior}
         return diagonal.Diagonal(rows, hyper, self.dof, floor=SCALE_FLOOR, **priors, **self._reading(rows, latent))
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:

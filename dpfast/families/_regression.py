@@ -1,0 +1,238 @@
+"""Clusters that are linear regressions."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast import _checks
+from dpfast._core import regression
+from dpfast._table import Table
+from dpfast.families._arguments import (
+    DEFAULT_KAPPA,
+    SCALE_FLOOR,
+    check_kappa_and_dof,
+    checked_numbers,
+    scale_start_and_prior,
+    start_and_prior,
+)
+from dpfast.families._base import Costs, Family, Kind, Model, Name
+from dpfast.families._independent import bound_variance
+from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
+from dpfast.families._standardise import locate, span, typical_rows
+from dpfast.priors import Gamma
+
+MAX_COLUMNS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Family):
+    """Each cluster is a linear regression of one column on all the others, with a normal-inverse-gamma prior.
+
+    With u the covariates less their means and over their standard deviations, y ~ N(a + b'u, σ²), where
+    σ² ~ inverse gamma(`dof` / 2, `scale` / 2), a ~ N(`mean`, σ² / `kappa`) and b ~ N(0, I σ² / `kappa`). The results,
+    "intercept", "coefficients" and "variance", are in the data's own units.
+
+    Parameters
+    ----------
+    response : name or position of a column
+    mean : number
+        By default, the centre of the response.
+    kappa : number or `priors.Gamma`
+        By default, ``Gamma(0.5, 0.5, upper=0.5)``.
+    dof : positive number
+        By default, 3.
+    scale : number or `priors.Gamma`
+        In the response's units, squared. By default it is learned, as for `DiagonalGaussian`, and a covariate
+        that is constant or that earlier ones determine gets the coefficient 0.
+    resolution : number
+        Each response stands for an interval of this width. By default it is found from the ties, unless
+        `scale` is fixed. 0 takes the values as exact.
+
+    Notes
+    -----
+    The covariates are conditioned on: densities are the response's, and a cluster's weight does not depend
+    on them. A missing covariate is taken to be normal with its column's mean and variance, independently of
+    the other covariates and of the cluster.
+    """
+
+    response: Name
+    _: KW_ONLY
+    mean: float | None = None
+    kappa: float | Gamma | None = None
+    dof: float | None = None
+    scale: float | Gamma | None = None
+    resolution: float | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.response, bool) or not isinstance(self.response, str | numbers.Integral):
+            raise TypeError(f"response must be the name or position of one column, not {self.response!r}")
+        check_kappa_and_dof(self.kappa, self.dof)
+        if self.mean is not None:
+            _checks.real(self.mean, "mean")
+        if self.scale is not None and not isinstance(self.scale, Gamma):
+            _checks.real(self.scale, "scale", 0)
+        if self.resolution is not None:
+            stated_rounding(self.resolution, 1)
+
+    def bind(self, table: Table) -> RegressionModel:
+        names, response = table.names, self.response
+        if len(names) > MAX_COLUMNS:
+            raise ValueError(f"{table.argument} has {len(names):,} columns, and Regression takes {MAX_COLUMNS:,}")
+        if response not in names and not isinstance(response, str) and -len(names) <= response < len(names):
+            response = names[response]
+        at = names.index(table.select([response]).names[0])
+        try:
+            values = table.numbers()
+        except TypeError as error:
+            advice = "Regression takes a category as columns of 0 and 1, such as pandas.get_dummies makes"
+            raise TypeError(f"{str(error).partition(': convert')[0]}. {advice}") from None
+        if np.isnan(values[:, at]).all():
+            raise ValueError(f"the response, column {response!r} of {table.argument}, has no values")
+        sample = typical_rows(values)
+        center, spread, varies = locate(values, sample)
+        kept = np.setdiff1d(np.flatnonzero(varies), at)
+        if self.scale is None and 1 < len(kept) < len(values) - 1:
+            kept = kept[span(values[:, kept], sample[:, kept], center[kept], spread[kept], varies[kept]).columns]
+
+        is_fixed = self.scale is not None and not isinstance(self.scale, Gamma)
+        if self.resolution is not None or is_fixed:
+            rounding = stated_rounding(self.resolution or 0, 1)
+        else:
+            rounding = find_rounding(sample[:, [at]], np.arange(1))
+        center[at] = center[at] if self.mean is None else self.mean
+        kappa = DEFAULT_KAPPA if self.kappa is None else self.kappa
+        scale = bound_variance(np.array(self.scale, float) if is_fixed else self.scale, spread[[at]], "scale")
+        return RegressionModel(names, center, spread, np.append(kept, at), rounding, kappa, float(self.dof or 3), scale)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionModel(Model):
+    """`Regression`, bound to data. The kernel reads `(values - center) / spread` in `columns`, the response last."""
+
+    names: tuple[Name, ...]
+    center: np.ndarray
+    spread: np.ndarray
+    columns: np.ndarray
+    rounding: Rounding
+    kappa: float | Gamma
+    dof: float
+    scale: Any
+
+    @property
+    def response(self) -> Name:
+        return self.names[self.columns[-1]]
+
+    @property
+    def covariates(self) -> tuple[Name, ...]:
+        """The columns that "coefficients" follows."""
+        return tuple(name for name in self.names if name != self.response)
+
+    @property
+    def resolution(self) -> float:
+        return float(self.rounding.resolution[0])
+
+    def encode(self, table: Table) -> np.ndarray:
+        return checked_numbers(table, self.names, self.center, self.spread)
+
+    def latent(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        if not self.rounding and not np.isnan(rows.max()):
+            return None
+        z = self._standardised(rows)
+        if not self.rounding and not np.isnan(z[:, :-1]).any():
+            return None
+        latent = starting_values(z, np.outer(self._widths(rows), self.columns == self.columns[-1]), rng)
+        latent[np.isnan(z[:, -1]), -1] = np.nan
+        return latent
+
+    def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> regression.Regression:
+        center, spread = self.center[self.columns], self.spread[self.columns]
+        kappa, kappa_prior = start_and_prior(self.kappa)
+        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, spread[-1:])
+        scale_prior = scale_prior and tuple(np.hstack(scale_prior))
+        widths = self._widths(rows) if self.rounding and latent is not None else None
+        reading = {"columns": self.columns, "center": center, "spread": spread, "latent": latent}
+        hyper = np.append(kappa, scale)
+        return regression.Regression(rows, hyper, self.dof, widths, kappa_prior, scale_prior, SCALE_FLOOR, **reading)
+
+    def log_jacobian(self, table: Table) -> np.ndarray:
+        return -np.log(self._unit) * ~np.isnan(table.numbers()[:, self.columns[-1]])
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        at, kept = self.columns[-1], self.columns[:-1]
+        level, slopes, variance = self._lines(drawn)
+        coefficients = np.zeros((len(drawn), len(self.names)))
+        coefficients[:, kept] = slopes * (self._unit / self.spread[kept])
+        return {
+            "intercept": self.center[at] + self._unit * level - coefficients @ self.center,
+            "coefficients": np.delete(coefficients, at, axis=1),
+            "variance": self._unit * (self._unit * variance),
+        }
+
+    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
+        return dict(zip(self.names, rows.T, strict=True))
+
+    def simulate(
+        self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        # Draw from the prior, then move the missing covariates so that they explain a response that was seen.
+        at, kept, holes = self.columns[-1], self.columns[:-1], np.isnan(rows)
+        level, slopes, variance = (part[labels] for part in self._lines(drawn))
+        holes[:, at] |= fresh
+        z = np.where(holes, rng.normal(size=rows.shape), (rows - self.center) / self.spread)
+        response = rng.normal(level + np.sum(slopes * z[:, kept], axis=1), np.sqrt(variance))
+        z[:, at] = np.where(holes[:, at], response, z[:, at])
+        pull = slopes * holes[:, kept]
+        z[:, kept] += pull * ((z[:, at] - response) / (variance + np.sum(pull**2, axis=1)))[:, np.newaxis]
+        return self.decode(np.where(holes, self.center + self.spread * z, rows))
+
+    @property
+    def kinds(self) -> dict[Name, Kind]:
+        return {name: "continuous" if name == self.response else "given" for name in self.names}
+
+    @property
+    def description(self) -> str:
+        count, unused = len(self.names) - 1, len(self.names) - len(self.columns)
+        notes = [f"{unused} of them redundant"] * bool(unused) + ["the response taken as rounded"] * bool(self.rounding)
+        return ", ".join([f"Regression of {self.response!r} on {count} covariate{'s' * (count != 1)}", *notes])
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        named = {"kappa": hyper[:, 0]} if isinstance(self.kappa, Gamma) else {}
+        if not isinstance(self.scale, np.ndarray):
+            named["scale"] = self._unit * (self._unit * hyper[:, 1])
+        return named
+
+    @property
+    def costs(self) -> Costs:
+        d = len(self.columns)
+        return Costs(4.5 + 0.3 * d + 0.02 * d**2, 80 + 15 * d + 1.5 * d**2 + 0.06 * d**3, 250 + 60 * d + 2 * d**2)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.columns)
+
+    @property
+    def n_learned(self) -> int:
+        return isinstance(self.kappa, Gamma) + (not isinstance(self.scale, np.ndarray))
+
+    def coarseness(self, clusters: np.ndarray) -> float:
+        # The last value of a cluster is the reciprocal of its residual scatter.
+        return self.rounding.coarseness(np.array([self._unit]), np.arange(1), clusters[:, :1], 1 / clusters[:, -1:])
+
+    @property
+    def _unit(self) -> float:
+        return self.spread[self.columns[-1]]
+
+    def _lines(self, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the standardised intercepts, slopes and variances."""
+        last = drawn[:, -1 - len(self.columns) :]
+        return -last[:, 0], -last[:, 1:-1], 1 / last[:, -1]
+
+    def _standardised(self, rows: np.ndarray) -> np.ndarray:
+        return ((rows - self.center) / self.spread)[:, self.columns]
+
+    def _widths(self, rows: np.ndarray) -> np.ndarray:
+        return self.rounding.widths(rows[:, self.columns[-1:]])[:, 0] / self._unit
