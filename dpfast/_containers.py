@@ -49,7 +49,7 @@ def read(data: Any, argument: str, wanted: Collection[Name] | None = None) -> Co
         return Contents([_frames.read_series(wrapped, place(argument, names[0] if names else 0))], names, True, wrapped)
     _check_shape(wrapped.shape, argument)
     keys = _keys(wrapped.columns, argument, wanted)
-    if len(keys) == wrapped.shape[1] and (matrix := _frames.float_matrix(wrapped)) is not None:
+    if list(keys.values()) == wrapped.columns and (matrix := _frames.float_matrix(wrapped)) is not None:
         _refuse_infinity(matrix, argument, tuple(keys))
         return Contents(matrix, tuple(keys), False, wrapped)
     columns = [_frames.read_series(wrapped.get_column(key), place(argument, name)) for name, key in keys.items()]
