@@ -15,8 +15,9 @@ from dpfast._table import Table
 from dpfast.random._weights import log_dirichlet
 
 MAX_STICKS = 32
-UNBROKEN_ROWS = 0.02  # sticks are broken until what is left is this share of one row's weight
+UNBROKEN_ROWS = 0.1  # sticks are broken until what is left is this share of one row's weight
 MOST_DRAWS = 2000
+EFFORT_ROWS = 500_000  # rows fitted, times draws
 MAX_ATOM_BYTES = 2**31
 
 
@@ -59,7 +60,7 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
     if not mixtures.kernel().n_parameters:
         warnings.warn("this family cannot draw its parameters, so the bands are NaN", stacklevel=3)
         return Interval(mean, *bounds)
-    count = max(fewest_draws(level), min(max(len(mixtures), 10**6 // mixtures.n_rows // 4), MOST_DRAWS))
+    count = max(fewest_draws(level, 1), min(max(2 * len(mixtures), EFFORT_ROWS // mixtures.n_rows), MOST_DRAWS))
     drawn = draw_mixtures(mixtures, count, np.random.default_rng(0))
     # The unbroken rest is many tiny atoms, for which their mean, the prior predictive, stands in.
     empty, hypers = mixtures.empty[drawn.snapshots], mixtures.hypers[drawn.snapshots]

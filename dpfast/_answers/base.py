@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dpfast import _checks
-from dpfast._answers import bands, simulation
+from dpfast._answers import bands, response, simulation
 from dpfast._answers import columns as _columns
 from dpfast._answers.clustering import Clustering
 from dpfast._answers.interval import Interval, checked_level
@@ -78,6 +78,22 @@ class Answers(ABC):
         table, clustering = self._mixtures.schema.match(x), self.clustering(loss)
         parts = self._mixtures.memberships(table, clustering._matching.owners, clustering.n_clusters)
         return np.concatenate([chances.argmax(axis=1) for _, chances in parts])
+
+    def predict_response(self, x: Any, level: float = 0.95) -> Interval:
+        """Predict the response of a `dpfast.Regression` from the other columns.
+
+        Parameters
+        ----------
+        x : rows like the data's, with or without the response
+        level : float
+
+        Returns
+        -------
+        Interval
+            The `mean` of a new response, and the `lower` and `upper` ends of its predictive interval, noise
+            included; each of shape (m,).
+        """
+        return response.predict_response(self._mixtures, x, checked_level(level))
 
     def sample_predictive(self, n: int = 1, *, rng: Any = None) -> Any:
         """Draw new rows from the posterior predictive.

@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._answers.bands import draw_mixtures
 from dpfast._answers.columns import contained
 from dpfast._answers.draws import Draws
 from dpfast._answers.interval import ends, fewest_draws
 from dpfast._answers.mixtures import CHUNK_CELLS, Mixtures, spread, take
-from dpfast._core import mixture
 from dpfast._table import Name
 from dpfast.families._base import Model, Rows
 
 EFFORT_VALUES = 2**20
 MOST_DRAWS = 4000
 DRAWS_OF_NEW_ROWS = 400
+EFFORT_ROWS = 30_000  # rows fitted, times the snapshots drawn from
 
 Columns = dict[Name, np.ndarray]
 # Given the indices of some rows, yield runs of them with each column's draws, of shape (rows, draws).
@@ -77,23 +76,22 @@ def impute_fitted(draws: Draws, level: float) -> Imputation:
 
 
 def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
-    """Weigh the atoms of many random mixtures by each row's observed values, and draw the others from them."""
+    """Weigh parameters drawn for many clusters by each row's observed values, and draw the others from them."""
     model, table = mixtures.model, mixtures.schema.match(x)
     rows, count = model.encode(table), max(fewest_draws(level), DRAWS_OF_NEW_ROWS)
 
     def complete(index: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
         mixtures.require_parameters("impute")
         rng = np.random.default_rng(0)
-        drawn = draw_mixtures(mixtures, int(np.clip(len(mixtures), 16, 128)), rng)
+        atoms, weights = mixtures.atoms(int(np.clip(EFFORT_ROWS // mixtures.n_rows, 16, count)), rng)
         positions, start = (np.arange(count) + rng.random(count)) / count, rng.bit_generator.state
-        step = max(1, CHUNK_CELLS // max(len(drawn.atoms), count * len(model.kinds)))
+        step = max(1, CHUNK_CELLS // max(len(atoms), count * len(model.kinds)))
         for part in np.split(index, range(step, len(index), step)):
-            scores = np.fmax(mixture.log_scores(model.kernel(take(rows, part)), drawn.atoms, True), -1e300)
-            masses = (np.exp(scores - scores.max(axis=1, keepdims=True)) * drawn.weights).cumsum(axis=1)
+            masses = mixtures.reweighted(take(rows, part), atoms, weights).cumsum(axis=1)
             each = []
             for row, mass in zip(part[:, np.newaxis], masses, strict=True):
                 rng.bit_generator.state = start  # so that a row's result does not depend on the rows before it
-                each.append(_simulate(model, rows, row, drawn.atoms, mass.searchsorted([positions * mass[-1]]), rng))
+                each.append(_simulate(model, rows, row, atoms, mass.searchsorted([positions * mass[-1]]), rng))
             yield part, {name: np.concatenate([columns[name] for columns in each]) for name in each[0]}
 
     return _summarise(model, _ordered(model.decode(rows), table.names), complete, table.filled, level)

@@ -55,9 +55,9 @@ def checked_level(level: Any) -> float:
     return level
 
 
-def fewest_draws(level: float) -> int:
-    """Return the number of draws at which an interval ends at the second from each end, or at 79 further in."""
-    return max(79, math.ceil(4 / (1 - level) - 1.001))
+def fewest_draws(level: float, rank: int = 2) -> int:
+    """Return the number of draws at which an interval, or a 95% one if that is wider, ends `rank` from each end."""
+    return math.ceil(2 * rank / (1 - max(level, 0.95)) - 1.001)
 
 
 def ends(draws: np.ndarray, level: float) -> np.ndarray:

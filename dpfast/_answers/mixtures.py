@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpfast._core import family as compiled
-from dpfast._core import stack
+from dpfast._core import mixture, stack
 from dpfast._table import Schema, Table
 from dpfast.families._base import Model, Rows, map_rows
 from dpfast.processes import Process
@@ -120,6 +120,19 @@ class Mixtures:
     def draw(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw parameters for each of `clusters[chosen]`."""
         return stack.draw(self.kernel(), self.clusters, chosen, self.hypers, self._hyper_rows, rng)
+
+    def atoms(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the predictive as one mixture of parameters, drawn for all clusters of `count` snapshots."""
+        times = np.bincount(spread(len(self), count), minlength=len(self))[self._hyper_rows]
+        chosen = np.repeat(np.arange(len(times)), times)
+        return self.draw(chosen, rng), np.append(self.weights, self.rest)[chosen] / count
+
+    def reweighted(self, rows: Rows, atoms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the chance that each row came from each atom."""
+        with np.errstate(divide="ignore"):
+            scores = np.fmax(mixture.log_scores(self.model.kernel(rows), atoms, True), -1e9) + np.log(weights)
+        chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return chances / chances.sum(axis=1, keepdims=True)
 
     def chunks(self, table: Table, cells: int = 1, components: int = 0) -> Iterator[tuple[slice, compiled.Family]]:
         """Yield kernels over runs of rows that each need `cells` numbers and are scored `components` times."""

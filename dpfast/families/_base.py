@@ -106,6 +106,10 @@ class Model(Family):
         """Return what turns the kernel's log density of each row into one in the user's units."""
         return 0.0
 
+    def response_moments(self, rows: Rows, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a model with a `response`, return its normal mean and deviation, (rows, parameters), in its units."""
+        raise NotImplementedError
+
     def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
         """Return the model of these columns alone, in this order, where that beats leaving the others missing."""
         return None

@@ -189,6 +189,11 @@ class RegressionModel(Model):
         z[:, kept] += pull * ((z[:, at] - response) / (variance + np.sum(pull**2, axis=1)))[:, np.newaxis]
         return self.decode(np.where(holes, self.center + self.spread * z, rows))
 
+    def response_moments(self, rows: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        z, (level, slopes, variance) = self._standardised(rows)[:, :-1], self._lines(drawn)
+        means = self.center[self.columns[-1]] + self._unit * (level + np.nan_to_num(z) @ slopes.T)
+        return means, self._unit * np.sqrt(variance + np.isnan(z) @ slopes.T**2)
+
     @property
     def kinds(self) -> dict[Name, Kind]:
         return {name: "continuous" if name == self.response else "given" for name in self.names}

@@ -1,0 +1,38 @@
+"""The predictive distribution of a regression's response."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dpfast._answers.interval import Interval
+from dpfast._answers.mixtures import CHUNK_CELLS, Mixtures, take
+from dpfast._core.quantiles import lower_quantiles
+
+EFFORT_ROWS = 30_000  # rows fitted, times draws
+FEWEST_DRAWS, MOST_DRAWS = 8, 2000
+
+
+def predict_response(mixtures: Mixtures, x: Any, level: float) -> Interval:
+    model, schema = mixtures.model, mixtures.schema
+    response = getattr(model, "response", None)
+    if response is None:
+        raise TypeError(f"predict_response needs family=dpfast.Regression(...), and this is a {model.description}")
+    table = schema.match(x, optional=[response])
+    if others := [name for name in schema.names if name != response]:
+        table = schema.match(table.select(others), optional=[response])  # a response that is there plays no part
+    rows, count = model.encode(table), int(np.clip(EFFORT_ROWS // mixtures.n_rows, FEWEST_DRAWS, MOST_DRAWS))
+    atoms, weights = mixtures.atoms(count, np.random.default_rng(0))
+    is_informed = any(kind != "given" for name, kind in model.kinds.items() if name != response)
+    result, step, tail = np.empty((3, table.n_rows)), max(1, CHUNK_CELLS // (4 * len(atoms))), (1 - level) / 2
+    for start in range(0, table.n_rows, step):
+        part = take(rows, slice(start, start + step))
+        means, deviations = model.response_moments(part, atoms)
+        chances = mixtures.reweighted(part, atoms, weights) if is_informed else np.broadcast_to(weights, means.shape)
+        result[:, start : start + step] = (
+            np.einsum("ik,ik->i", chances, means),
+            lower_quantiles(chances, means, deviations, tail),
+            -lower_quantiles(chances, -means, deviations, tail),
+        )
+    return Interval(*result)

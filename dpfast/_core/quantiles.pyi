@@ -1,0 +1,3 @@
+import numpy as np
+
+def lower_quantiles(weights: np.ndarray, means: np.ndarray, deviations: np.ndarray, tail: float) -> np.ndarray: ...
