@@ -51,6 +51,10 @@ class Clustering(ABC):
 
     @property
     @abstractmethod
+    def probabilities(self) -> np.ndarray: ...
+
+    @property
+    @abstractmethod
     def _mixtures(self) -> Mixtures: ...
 
     @property
