@@ -9,6 +9,7 @@ import numpy as np
 from dpfast import _checks, partitions
 from dpfast._answers.base import Answers
 from dpfast._posterior import Posterior
+from dpfast._text import plural
 from dpfast.plot._canvas import Shown, axes, colours, extent, label, require_draws, some_rows
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
     At most 20,000 rows are drawn, chosen at random, and gross outliers lie outside the axes' limits.
     """
     shown = Shown(posterior, MAX_POINTS)
-    clustering = posterior.clustering()
+    clustering: Any = posterior.clustering()
     labels = clustering.labels[shown.rows]
     sureness = clustering.probabilities[shown.rows, labels]
     names = shown.chosen(columns, shown.covariate_and_response() or _telling_columns(shown, labels))
@@ -48,7 +49,7 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
     x, y = (*values, sureness)[:2]
     size, edges = np.clip(2500 / len(x) ** 0.75, 3, 30), colours(labels)
     faces = 1 - (1 - edges) * np.clip(2 * sureness - 1, 0, 1)[:, np.newaxis]  # white at even odds
-    ax.scatter(x, y, size, faces, edgecolors=edges, linewidths=size**0.5 / 7, rasterized=len(x) > 2000)
+    ax.scatter(x, y, size, faces, edgecolors=list(edges), linewidths=size**0.5 / 7, rasterized=len(x) > 2000)
     ax.set(xlim=extent(x, 0.05), ylim=extent(y, 0.05) if len(names) == 2 else (0, 1.05))
     label(ax, *(*names, "probability of its cluster")[:2])
 
@@ -57,7 +58,7 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
     sizes = clustering.sizes[:IN_LEGEND]
     marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours(np.arange(len(sizes)))]
     marks.append(Line2D([], [], marker="o", linestyle="", color="0.4", markerfacecolor="white"))
-    texts = [*(f"{cluster}: {count:,} rows" for cluster, count in enumerate(sizes)), "unsure"]
+    texts = [*(f"{cluster}: {plural(count, 'row')}" for cluster, count in enumerate(sizes)), "unsure"]
     ax.legend(marks, texts, fontsize="small", framealpha=0.8, edgecolor="none", handletextpad=0.2)
     return ax
 

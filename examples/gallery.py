@@ -1,0 +1,41 @@
+"""Draw the pictures of the README and of docs/diagnostics.md, from simulated data.
+
+Usage: python examples/gallery.py [folder]
+"""
+
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import dpfast
+from dpfast import plot
+
+
+def simulate(rng: np.random.Generator) -> dict[str, np.ndarray]:
+    centres = np.array([[-3.5, 0.0], [0.5, 2.6], [1.6, -1.4], [5.5, 2.0]])
+    shapes = np.array([[[0.8, 0], [0.7, 0.9]], [[1.2, 0], [-0.2, 0.6]], [[1.1, 0], [0.6, 0.8]], [[0.4, 0], [0, 0.8]]])
+    groups = rng.choice(4, 600, p=[0.35, 0.3, 0.25, 0.1])
+    x, y = (centres[groups] + np.einsum("nij,nj->ni", shapes[groups], rng.normal(size=(600, 2)))).T
+    return {"x": x, "y": y}
+
+
+def main(folder: Path) -> None:
+    posterior = dpfast.sample(simulate(np.random.default_rng(1)), rng=1)
+    folder.mkdir(parents=True, exist_ok=True)
+    plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 100})
+
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+    plot.clusters(posterior, ax=left).set_title("Clusters, and the rows in doubt")
+    plot.density(posterior, "x", ax=right).set_title("Density, with its credible band")
+    figure.savefig(folder / "overview.png")
+
+    figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
+    for draw, ax in zip((plot.density, plot.similarity, plot.trace, plot.n_clusters), axes.flat, strict=True):
+        draw(posterior, ax=ax).set_title(f"plot.{draw.__name__}")
+    figure.savefig(folder / "plots.png")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "docs" / "images")
