@@ -74,11 +74,19 @@ class Clustering(ABC):
         return f"<Clustering of {self.sizes.sum():,} rows; sizes {sizes}>"
 
 
+def n_values(mixtures: Mixtures) -> int:
+    """Count one cluster's parameters in the user's columns, which can be far more than the kernel's."""
+    if not mixtures.kernel().n_parameters:
+        return 0
+    named = mixtures.model.parameters(mixtures.draw(np.zeros(1, np.intp), np.random.default_rng(0)))
+    return sum(value.size for value in named.values())
+
+
 def cluster_parameters(mixtures: Mixtures, matching: Matching, sizes: np.ndarray) -> dict[str, Interval]:
     """Summarise draws of each estimated cluster's weight and parameters, over its matches in the snapshots."""
     kernel, rng, n_snapshots, n_clusters = mixtures.kernel(), np.random.default_rng(0), len(mixtures), len(sizes)
     owners = matching.owners if matching.pooled is None else np.where(matching.pooled, matching.owners, -1)
-    count = int(np.clip(EFFORT_VALUES // (n_clusters * (kernel.n_parameters + 8)), fewest_draws(LEVEL), MOST_DRAWS))
+    count = int(np.clip(EFFORT_VALUES // (n_clusters * (n_values(mixtures) + 8)), fewest_draws(LEVEL), MOST_DRAWS))
     chosen, every = spread(n_snapshots, count), np.arange(n_snapshots)
     shapes, found = np.empty((n_snapshots, n_clusters)), []
     order = np.argsort(owners, kind="stable")
