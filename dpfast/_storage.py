@@ -39,6 +39,7 @@ def _require(condition: Any, what: str) -> None:
 def _run(tree: Any) -> Run:
     problem = tree["problem"]
     _require(isinstance(problem, Problem) and set(problem.model.kinds) <= set(problem.schema.names), "columns")
+    _require(isinstance(problem.log_jacobian, float), "units")
     _require(len(tree["chains"]) == len(tree["records"]) > 0, "chains")
     chains = [_chain(state, problem) for state in tree["chains"]]
     records = [_record(saved, chains[0]) for saved in tree["records"]]

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dpfast import _convergence
+from dpfast._answers.clustering import Clustering, n_values
 from dpfast._answers.interval import Interval, ends
 from dpfast._text import Block, Grid, Heading, Report, interval, plural, printable
 from dpfast.families._base import Model, Name
 
 if TYPE_CHECKING:
-    from dpfast._answers.clustering import Clustering
     from dpfast._posterior import Posterior
 
 MAX_CLUSTERS, MAX_PARAMETERS, MAX_NAMES, MAX_COUNTS, MAX_HYPERPARAMETERS = 12, 3, 6, 8, 8
+MAX_VALUES = 2**17  # parameters of all clusters together; more would take seconds to draw
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,20 +66,24 @@ def _columns(model: Model) -> str:
 
 
 def _clustering(clustering: Clustering, model: Model) -> list[Block]:
-    sizes, parameters = clustering.sizes, dict(clustering.parameters)
-    weight, count = parameters.pop("weight"), min(len(sizes), MAX_CLUSTERS)
+    sizes, count = clustering.sizes, min(clustering.n_clusters, MAX_CLUSTERS)
+    affordable = len(sizes) * n_values(clustering._mixtures) <= MAX_VALUES
+    parameters = (
+        {name: value for name, value in clustering.parameters.items() if name != "weight"} if affordable else {}
+    )
     entries = _telling_entries(parameters, model, sizes[:count])
     rows = [
-        [str(k), f"{sizes[k]:,}", f"{weight.mean[k]:.3f}", *(interval(*values[:, k]) for _, values in entries)]
+        [str(k), f"{sizes[k]:,}", f"{sizes[k] / sizes.sum():.1%}", *(interval(*values[:, k]) for _, values in entries)]
         for k in range(count)
     ]
     blocks: list[Block] = [
         Heading(f"Estimated clustering: {plural(len(sizes), 'cluster')}"),
-        Grid(["cluster", "rows", "weight", *(name for name, _ in entries)], rows),
+        Grid(["cluster", "rows", "share", *(name for name, _ in entries)], rows),
     ]
     if len(sizes) > count:
         blocks += [f"and {len(sizes) - count:,} more, with {plural(int(sizes[count:].sum()), 'row')} in all."]
-    return [*blocks, "Posterior means with 95% intervals. clustering().parameters has them all."]
+    note = "Posterior means with 95% intervals. " * bool(entries)
+    return [*blocks, f"{note}clustering().parameters has all the parameters."]
 
 
 def _telling_entries(parameters: dict[str, Interval], model: Model, sizes: np.ndarray) -> list[tuple[str, np.ndarray]]:

@@ -43,7 +43,7 @@ def test_chains_with_different_clusters_and_the_same_sizes_are_caught():
 def test_a_chain_that_is_still_drifting_is_caught():
     data = np.random.default_rng(0).normal(size=600)
     family, process = dpfast.Gaussian(mean=0, kappa=1.0, dof=3, scale=1.0), dpfast.DirichletProcess(1.0)
-    with pytest.warns(dpfast.ConvergenceWarning, match="not settled.*n_clusters"):
+    with pytest.warns(dpfast.ConvergenceWarning, match="not settled.*entropy"):
         quick(data, family, process, moves=[dpfast.moves.Gibbs()], init="singletons", warmup=0, chains=1, draws=100)
 
 
