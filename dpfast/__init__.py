@@ -1,6 +1,8 @@
 """Exact, fast Bayesian inference for Dirichlet process mixtures."""
 
+from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 
 if find_spec("dpfast._core.vector") is None:
     raise ImportError(
@@ -12,26 +14,35 @@ from dpfast import moves, partitions, plot, priors, random
 from dpfast._chain import Chain
 from dpfast._convergence import ConvergenceWarning
 from dpfast._core.vector import simd
+from dpfast._evidence import Evidence, log_evidence
+from dpfast._expectation_propagation import Propagation, expectation_propagation
 from dpfast._posterior import Posterior
 from dpfast._sample import load, sample
+from dpfast._variational.fit import variational
+from dpfast._variational.result import Approximation
 from dpfast.families import DiagonalGaussian, Gaussian, GaussianLocation, Regression
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Approximation",
     "Chain",
     "ConvergenceWarning",
     "DiagonalGaussian",
     "DirichletProcess",
+    "Evidence",
     "FiniteDirichlet",
     "Gaussian",
     "GaussianLocation",
     "MixtureOfFinite",
     "PitmanYor",
     "Posterior",
+    "Propagation",
     "Regression",
+    "expectation_propagation",
     "load",
+    "log_evidence",
     "moves",
     "partitions",
     "plot",
@@ -39,4 +50,12 @@ __all__ = [
     "random",
     "sample",
     "simd",
+    "variational",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `dpfast.sklearn`, and scikit-learn with it, on first use."""
+    if name == "sklearn":
+        return import_module("dpfast.sklearn")
+    raise AttributeError(f"module 'dpfast' has no attribute {name!r}")

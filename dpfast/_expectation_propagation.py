@@ -13,13 +13,19 @@ the noise and with θ_j measured from x_j, so that neither scale nor offset cost
 """
 
 import math
-import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from . import _checks
+from ._convergence import ConvergenceWarning
 from ._numerics import log_sum_exp
+from ._run import warn
+from ._table import as_table
+from .families._arguments import per_column
+from .families._location import GaussianLocation
+from .processes import DirichletProcess
 
 _MOST_MESSAGES = 25_000_000  # n² · d, at 8 bytes each
 _UNDAMPED = 50  # iterations; after these, half steps settle an oscillation
@@ -45,17 +51,10 @@ class Propagation:
     iterations: int
 
 
-def propagate(
-    x: np.ndarray,
-    variance: np.ndarray,
-    mean: np.ndarray,
-    mean_variance: np.ndarray,
-    alpha: float,
-    *,
-    max_iterations: int = 300,
-    tolerance: float = 1e-3,
+def expectation_propagation(
+    data: Any, family: Any, process: Any = None, *, max_iterations: int = 300, tolerance: float = 1e-3
 ) -> Propagation:
-    """Approximate the posterior of x_i ~ N(θ_i, `variance`), θ_i ~ G, G ~ DP(`alpha`, N(`mean`, `mean_variance`)).
+    """Approximate each row's cluster location, and the evidence, by Minka and Ghahramani's (2003) method.
 
     The answer is approximate, and the evidence is usually too high. On Neal's nine points the log
     evidence is −13.279 for the exact −13.197, and no mean is off by more than 0.1 of the noise's standard
@@ -75,16 +74,54 @@ def propagate(
 
     Parameters
     ----------
-    x : finite array of shape (n, d)
+    data : (n,) or (n, d) array, list or data frame, with no missing value
         An iteration takes time and memory in proportion to n² · d, which is limited to 25 million:
         5,000 rows of one column.
-    variance, mean, mean_variance : arrays of shape (d,)
-    alpha : float
+    family : GaussianLocation
+        With numbers for `variance`, `mean` and `mean_variance`.
+    process : DirichletProcess, default DirichletProcess(1)
+        With a number for `alpha`.
     max_iterations : int, default 300
         Passes over the rows. Stopping here gives a warning.
     tolerance : float, default 1e-3
         Stop when no update moves a mean by this many posterior standard deviations, or a variance by this share.
+
+    Returns
+    -------
+    Propagation
     """
+    process = DirichletProcess(1.0) if process is None else process
+    if not isinstance(family, GaussianLocation):
+        raise TypeError(f"family must be a dpfast.GaussianLocation for expectation propagation, not {family!r}")
+    if not isinstance(process, DirichletProcess) or not isinstance(process.alpha, float):
+        raise ValueError(f"process must be a DirichletProcess with a number for alpha, not {process!r}")
+    if family.resolution is not None and np.any(family.resolution):
+        raise ValueError("expectation propagation takes values as exact: leave resolution out, or use sample")
+    table, fixed = as_table(data), []
+    for name in "variance", "mean", "mean_variance":
+        if not isinstance(getattr(family, name), np.ndarray):
+            raise ValueError(f"expectation propagation cannot learn {name}: give a number, or use sample")
+        fixed.append(per_column(getattr(family, name), len(table.names), name))
+    x = table.numbers()
+    for row, column in np.argwhere(np.isnan(x))[:1]:
+        raise ValueError(f"data has a missing value in row {row}, column {table.names[column]!r}: use sample")
+    variance, mean, mean_variance = fixed
+    return propagate(
+        x, variance, mean, mean_variance, process.alpha, max_iterations=max_iterations, tolerance=tolerance
+    )
+
+
+def propagate(
+    x: np.ndarray,
+    variance: np.ndarray,
+    mean: np.ndarray,
+    mean_variance: np.ndarray,
+    alpha: float,
+    *,
+    max_iterations: int = 300,
+    tolerance: float = 1e-3,
+) -> Propagation:
+    """Approximate the posterior of x_i ~ N(θ_i, `variance`), θ_i ~ G, G ~ DP(`alpha`, N(`mean`, `mean_variance`))."""
     max_iterations = _checks.integer(max_iterations, "max_iterations", 1)
     tolerance = _checks.real(tolerance, "tolerance", above=0)
     n, d = x.shape
@@ -117,7 +154,7 @@ def propagate(
             message[:] = current - cavity
             log_scales[i] = log_mass + _log_integral(cavity) - _log_integral(current)
     if change > tolerance:
-        warnings.warn(f"expectation propagation has not converged after {iterations} iterations", stacklevel=2)
+        warn(f"expectation propagation has not converged after {iterations} iterations", ConvergenceWarning)
     means = np.empty((n, d))
     means[order] = x[order] + sd * belief[1] / belief[0]
     log_evidence = log_scales.sum() + _log_integral(belief) - n * np.log(sd).sum()

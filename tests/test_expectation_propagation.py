@@ -3,6 +3,7 @@ import pytest
 from exact import all_partitions
 from scipy import special, stats
 
+import dpfast
 from dpfast import random
 from dpfast._expectation_propagation import propagate
 
@@ -91,3 +92,20 @@ def test_limits_are_reported():
         propagate(np.zeros((5001, 1)), *model(1, 1), 1)
     with pytest.raises(ValueError, match="mean_variance"):
         propagate(np.zeros((5, 1)), *model(1, 1e6), 1)
+
+
+def test_the_public_function_reads_a_family_and_a_process():
+    x = simulate(12, 2, 0.2, np.random.default_rng(0))
+    family = dpfast.GaussianLocation(variance=[0.04, 0.1], mean=0.5, mean_variance=2)
+    fit = dpfast.expectation_propagation({"a": x[:, 0], "b": x[:, 1]}, family, dpfast.DirichletProcess(0.5))
+    expected = propagate(x, np.array([0.04, 0.1]), np.full(2, 0.5), np.full(2, 2.0), 0.5)
+    np.testing.assert_array_equal(fit.means, expected.means)
+    assert fit.log_evidence == expected.log_evidence
+    for arguments, message in [
+        ((x, dpfast.Gaussian()), "must be a dpfast.GaussianLocation"),
+        ((x, dpfast.GaussianLocation(variance=1)), "cannot learn mean"),
+        ((x, family, dpfast.DirichletProcess()), "a number for alpha"),
+        (([[0, 1], [2, np.nan]], family), "row 1, column 1"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            dpfast.expectation_propagation(*arguments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Marginal(NamedTuple):
 
 class Family(Saved, ABC):
     """A model for the rows of one cluster, as the user states it. Subclasses are frozen dataclasses."""
+
+    data_defaults: ClassVar[tuple[str, ...]] = ()  # the arguments that, if None, take their prior from the data
 
     @abstractmethod
     def bind(self, table: Table) -> Model:

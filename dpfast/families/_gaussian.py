@@ -63,6 +63,8 @@ class Gaussian(Family):
     scale: Any = None
     resolution: Any = None
 
+    data_defaults = ("mean", "scale")
+
     def __post_init__(self) -> None:
         check_kappa_and_dof(self.kappa, self.dof)
         check_hyperparameters(self, mean=(Normal, Flat), scale=(Wishart, Gamma))

@@ -44,6 +44,8 @@ class GaussianLocation(Family):
     mean_variance: Any = None
     resolution: Any = None
 
+    data_defaults = ("variance", "mean", "mean_variance")
+
     def __post_init__(self) -> None:
         check_hyperparameters(self, variance=(Gamma,), mean=(Normal, Flat), mean_variance=(Gamma,))
         check_positive(self, "variance", "mean_variance")

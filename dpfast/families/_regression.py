@@ -67,6 +67,8 @@ class Regression(Family):
     scale: float | Gamma | None = None
     resolution: float | None = None
 
+    data_defaults = ("mean", "scale")
+
     def __post_init__(self) -> None:
         if isinstance(self.response, bool) or not isinstance(self.response, str | numbers.Integral):
             raise TypeError(f"response must be the name or position of one column, not {self.response!r}")

@@ -1,0 +1,9 @@
+import numpy as np
+
+from dpfast._core.family import Family
+
+def share_rows(
+    family: Family, parameters: np.ndarray, log_weights: np.ndarray, spans: np.ndarray, pairs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]: ...
+def summed(family: Family, parts: np.ndarray, weights: float | np.ndarray = 1.0) -> np.ndarray: ...
+def partners(family: Family, clusters: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

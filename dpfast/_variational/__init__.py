@@ -1,0 +1,1 @@
+"""Variational inference for any conjugate family (Blei and Jordan 2006)."""
