@@ -49,11 +49,15 @@ class LeaveOneOut:
 def leave_one_out(draws: Draws) -> LeaveOneOut:
     problem, family = draws.problem, draws.chains[0]._state.family
     has_latent = family.has_rounding or len(family.incomplete_rows)
-    total, count = np.full(problem.n_rows, -np.inf), 0
+    total, squares = np.full((2, problem.n_rows), -np.inf)
+    count = 0
     for log_densities in _by_stepping(draws) if has_latent else _from_snapshots(draws):
         np.logaddexp(total, -log_densities, out=total)
+        np.logaddexp(squares, -2 * log_densities, out=squares)
         count += 1
-    pointwise = np.log(count) - total
+    # The logarithm of a mean falls short by half its relative variance, which adds up over many rows.
+    relative_variance = (count * np.exp(squares - 2 * total) - 1) / max(count - 1, 1)
+    pointwise = np.log(count) - total - relative_variance / 2
     step = max(1, 8 * CHUNK_CELLS // len(problem.schema.names))
     for start in range(0, problem.n_rows if problem.log_jacobian else 0, step):
         table = decoded(problem.model, problem.schema, take(problem.rows, slice(start, start + step)))
