@@ -51,8 +51,10 @@ def summarise(posterior: Posterior) -> Summary:
 def entry_names(model: Model, length: int) -> list[Name]:
     """Name the entries of a parameter by the columns, where they can be nothing else, and otherwise by position."""
     names = [name for name, kind in model.kinds.items() if kind != "given"]
-    by_column = len(names) == length and {model.kinds[name] for name in names} in ({"continuous"}, {"count"})
-    return names if by_column else list(range(length))
+    kinds = {model.kinds[name] for name in names}
+    if kinds == {"continuous"} and len(names) == 1 < len(model.kinds):  # a regression's go by its covariates
+        names = [name for name in model.kinds if name not in names]
+    return names if len(names) == length and kinds in ({"continuous"}, {"count"}) else list(range(length))
 
 
 def _columns(model: Model) -> str:

@@ -55,16 +55,22 @@ def density(posterior: Answers, columns: Any = None, *, level: float = 0.95, ax:
             return _contours(shown, names, ax)
         case ["given", "continuous"] | ["continuous", "given"]:
             return _regression(shown, sorted(names, key=lambda name: shown.kinds[name] != "given"), level, ax)
+    kinds = ", ".join(f"{name!r} ({shown.kinds[name]})" for name in names)
     raise ValueError(
-        "plot.density draws one modelled column, two continuous ones, or a covariate and a response; "
-        f"columns gives { ({name: shown.kinds[name] for name in names}) }"
+        f"plot.density draws one modelled column, two continuous ones, or a covariate and a response; not {kinds}"
     )
 
 
 def _held(shown: Shown, name: Name) -> Any:
     """Return the value at which a given column is held: its middle one."""
-    values = shown.columns[name]
-    return np.sort(values)[len(values) // 2]
+    values = shown.numbers(name)
+    return np.quantile(values[~np.isnan(values)], 0.5, method="lower")
+
+
+def _grid(values: np.ndarray, count: int) -> np.ndarray:
+    """Span the values with a margin, but stop at 0 if they do: the family may allow nothing below."""
+    low, high = extent(values, 0.12)
+    return np.linspace(low if np.nanmin(values) < 0 else max(low, 0), high, count)
 
 
 def _query(shown: Shown, values: dict[Name, np.ndarray]) -> tuple[np.ndarray, list[Name]]:
@@ -96,7 +102,7 @@ def _finish(ax: Axes, x: Name, y: Name) -> Axes:
 def _curve(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
     values = shown.numbers(name)
     values = values[~np.isnan(values)]
-    grid, (low, high) = np.linspace(*extent(values, 0.12), 400), extent(values, 1e-9)
+    grid, (low, high) = _grid(values, 400), extent(values, 1e-9)
     band, ax = _band(posterior, shown, name, grid, level), axes(ax)
     width, gaps = (high - low) / np.clip(3 * len(values) ** 0.4, 10, 100), np.diff(np.unique(values))
     if len(gaps) and (step := gaps.min()) > width / 20:  # rounded values: give each bin equally many of them
@@ -127,8 +133,13 @@ def _counts(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes
     values = values[alike]
     low, high = extent(values, 0)  # no further: counts above the data's may be impossible
     grid = np.unique(np.linspace(low, high, MAX_COUNTS).round())
-    band, ax = _band(posterior, shown, name, grid, level), axes(ax)
-    width = np.ceil((high - low + 1) / 50)
+    band = _band(posterior, shown, name, grid, level)
+    if band.mean.sum() > 1.001:
+        raise ValueError(
+            f"the family models {name!r} given its row's total, so it has no distribution of its own: "
+            "use plot.clusters or plot.similarity"
+        )
+    ax, width = axes(ax), np.ceil((high - low + 1) / 50)
     edges = np.arange(low - 0.5, high + width, width)
     held = "".join(f", {printable(other)} = {_held(shown, other):g}" for other in given).replace("$", r"\$")
     heights = np.histogram(values, edges)[0] / (len(values) * width)
@@ -162,7 +173,7 @@ def _draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
 
 def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
     values = [shown.numbers(name) for name in names]
-    x, y = (np.linspace(*extent(column, 0.12), 100) for column in values)
+    x, y = (_grid(column, 100) for column in values)
     log_density, ax = _surface(shown, names, x, y), axes(ax)
     heights = np.exp(log_density - log_density.max())
     ordered = np.sort(heights, axis=None)[::-1]
