@@ -44,7 +44,7 @@ def printable(name: Any, width: int = 24) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def interval(mean: float, lower: float, upper: float) -> str:

@@ -22,7 +22,7 @@ def simulate(rng: np.random.Generator) -> dict[str, np.ndarray]:
 
 
 def main(folder: Path) -> None:
-    posterior = dpfast.sample(simulate(np.random.default_rng(1)), rng=1)
+    posterior = dpfast.sample(simulate(np.random.default_rng(2)), rng=1)
     folder.mkdir(parents=True, exist_ok=True)
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 100})
 

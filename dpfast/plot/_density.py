@@ -95,7 +95,7 @@ def _surface(shown: Shown, names: list[Name], x: np.ndarray, y: np.ndarray) -> n
 
 def _finish(ax: Axes, x: Name, y: Name) -> Axes:
     label(ax, x, y)
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(framealpha=0.8, edgecolor="none", fontsize="small")
     return ax
 
 
