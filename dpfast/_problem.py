@@ -55,7 +55,8 @@ class Problem(Saved):
         if like is not None:
             kernel.set_hyper(like.family.get_hyper())
         values = self.process.initial() if like is None else (like.alpha, like.sigma)
-        state = State(kernel, self.process, values, labels, rng)
+        fitted = self.model.fitted(self.rows, labels, kernel.get_hyper(), rng)
+        state = State(kernel, self.process, values, labels, rng, fitted)
         state.latent = latent
         return state
 

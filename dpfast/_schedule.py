@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dpfast import _uncollapsed
 from dpfast import moves as public
 from dpfast._archive import Saved
 from dpfast._core import latent, schedule
@@ -77,6 +78,11 @@ class Plan:
     ) -> None:
         self.lazy_sweeps: list[Gibbs] = []
         self.proposers: list[SplitMerge] = []
+        if not problem.model.is_conjugate:
+            sweep = _uncollapsed.move(problem, moves)
+            others = [move for move, _ in upkeep(problem, state, tuning)]
+            self.schedule = schedule.Schedule([sweep, *others], [1], 1, clock)
+            return
         steps = [(self._compile(move, problem, tuning), 1) for move in moves or [public.Gibbs()]]
         if moves is None:
             self.proposers.append(split_merge := proposer(problem, selective=True))
@@ -104,6 +110,8 @@ class Plan:
 
 def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Tuning:
     """Share out the default schedule's work, from the costs of the steps and how `plan`'s proposals fared."""
+    if not problem.model.is_conjugate:
+        return Tuning(chances)
     n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
     visited = (chances.mean() + 1) / 256
     sweep = n * (1 + visited * (20 + 50 * visited + count * costs.score)) + 2 * costs.refresh

@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dpfast import _uncollapsed
 from dpfast._core import mixture
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.search import Search
@@ -34,6 +35,8 @@ def compact(labels: np.ndarray) -> np.ndarray:
 def cells(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
     """Label each row by the nearest of `count` rows drawn at random, as the family's predictive sees it."""
     count = int(min(count, problem.n_rows, problem.process.max_clusters))
+    if not problem.model.is_conjugate:
+        return _uncollapsed.cells(problem, count, rng)
     seeds = problem.take(rng.choice(problem.n_rows, count, replace=False)).state(np.arange(count), rng)
     return compact(mixture.assign(problem.model.kernel(problem.rows), seeds.clusters(), 1.0, rng, 1e6))
 
@@ -46,6 +49,8 @@ class Seeker:
 
     def find(self, given: State | None) -> State:
         """Return the best state found, from scratch or from the start that the user gave."""
+        if not self.problem.model.is_conjugate:
+            return given or _uncollapsed.find(self.problem, self.rng, self.watch)
         found = self._grow()
         if given is None:
             return found

@@ -64,7 +64,8 @@ def _chain(state: dict[str, Any], problem: Problem) -> Chain:
     _require(fresh.family.n_hyper == len(state["hyper"]), "hyperparameters")
     saved, counted = state["statistics"], fresh.statistics()
     tolerance = 1e-5 * (1 + np.abs(counted).max(initial=0))
-    _require(saved.shape == counted.shape and np.abs(saved - counted).max(initial=0) <= tolerance, "cluster statistics")
+    _require(saved.shape == counted.shape and np.isfinite(saved).all(), "cluster statistics")
+    _require(not fresh.family.is_conjugate or np.abs(saved - counted).max(initial=0) <= tolerance, "cluster statistics")
     _require(not np.isnan(fresh.log_joint()), "values")
     return restored(state, problem)
 

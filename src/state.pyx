@@ -57,8 +57,9 @@ cdef class State:
         self.rebuild()
 
     def rebuild(self):
-        with nogil:
-            self.recount()
+        if self.family.is_conjugate:
+            with nogil:
+                self.recount()
 
     def labels(self):
         """Return each row's slot."""

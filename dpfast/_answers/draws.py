@@ -119,5 +119,9 @@ class SampledClustering(Clustering):
         belongs = (shared >= PURE * mixtures.sizes) | (shared >= SIZEABLE * sizes[owners])
         chain = draws.chains[0]
         with chain._lock:
-            statistics = stack.gather(chain._state.family, self.labels, len(sizes))
+            family, rng = chain._state.family, np.random.default_rng(0)
+            hints = mixtures.snapshots[-1].statistics
+            statistics = mixtures.model.fitted(draws.problem.rows, self.labels, mixtures.hypers[-1], rng, hints)
+            if statistics is None:
+                statistics = stack.gather(family, self.labels, len(sizes))
         return Matching(owners, belongs & ~lost[mixtures.mixture_of, owners], statistics)

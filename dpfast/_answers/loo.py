@@ -87,6 +87,7 @@ def _from_snapshots(draws: Draws) -> Iterator[np.ndarray]:
         clusters = np.concatenate([mixtures.clusters[start : start + len(snapshot.sizes)], mixtures.empty[s : s + 1]])
         urn = leave_out.Urn(clusters, snapshot.sizes, snapshot.sigma, *openings[s])
         yield urn.in_place(kernel, draws.labels(key).astype(np.intc))
+        kernel.check()
 
 
 def _by_stepping(draws: Draws) -> Iterator[np.ndarray]:

@@ -119,7 +119,9 @@ class Mixtures:
 
     def draw(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw parameters for each of `clusters[chosen]`."""
-        return stack.draw(self.kernel(), self.clusters, chosen, self.hypers, self._hyper_rows, rng)
+        drawn = stack.draw(kernel := self.kernel(), self.clusters, chosen, self.hypers, self._hyper_rows, rng)
+        kernel.check()
+        return drawn
 
     def atoms(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the predictive as one mixture of parameters, drawn for all clusters of `count` snapshots."""
@@ -141,7 +143,8 @@ class Mixtures:
         step = int(np.clip(min(CHUNK_CELLS / cells, CHUNK_NANOSECONDS / cost), 8, 8192))
         for start in range(0, table.n_rows, step):
             part = slice(start, start + step)
-            yield part, self.model.kernel(take(rows, part))
+            yield part, (kernel := self.model.kernel(take(rows, part)))
+            kernel.check()
 
     def log_density(self, table: Table) -> np.ndarray:
         result, mixtures = np.empty(table.n_rows), self.predictives

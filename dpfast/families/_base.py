@@ -54,6 +54,8 @@ class Family(Saved, ABC):
 class Model(Family):
     """A family bound to data. It holds no rows, and may be passed as the family for other rows like them."""
 
+    is_conjugate: ClassVar[bool] = True  # only `Custom` families are not
+
     def bind(self, table: Table) -> Model:
         return self
 
@@ -98,6 +100,12 @@ class Model(Family):
 
     def latent(self, rows: Rows, rng: np.random.Generator) -> Rows:
         """Return starting latent values, rounded ones uniform in their intervals; None where the rows need none."""
+        return None
+
+    def fitted(
+        self, rows: Rows, labels: np.ndarray, hyper: np.ndarray, rng: np.random.Generator, hints: Any = None
+    ) -> np.ndarray | None:
+        """Without conjugacy, return clusters that suit these labels, perhaps starting from the clusters `hints`."""
         return None
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:

@@ -14,6 +14,8 @@ cdef double LEAST_HYPER = 1e-100  # a learned hyperparameter's prior is cut off 
 
 
 cdef class Family:
+    is_conjugate = True  # if not, a cluster holds parameters in place of statistics, and its rows cannot rebuild it
+
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t n_statistics, Py_ssize_t n_cached=0,
                  Py_ssize_t n_parameters=0, hyper=()):
         """Each entry of `hyper` is a number, or a `priors.Gamma` under which `update` learns it."""
@@ -35,6 +37,9 @@ cdef class Family:
     def reread(self, rows):
         """Take new complete rows of the same shape, if that needs no new kernel, and say whether it was done."""
         return False
+
+    def check(self):
+        """Raise any error that arose in a method which cannot."""
 
     def get_hyper(self):
         return np.array(self.hyper)
