@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpfast._answers.interval import Interval, ends, fewest_draws
-from dpfast._answers.mixtures import Mixtures, spread
+from dpfast._answers.mixtures import TABLE_BYTES, Mixtures, spread
 from dpfast._core.stack import Stack
 from dpfast._numerics import TINY
 from dpfast._table import Table
@@ -17,7 +17,6 @@ from dpfast.random._weights import log_dirichlet
 MAX_STICKS = 32
 UNBROKEN_ROWS = 0.1  # sticks are broken until what is left is this share of one row's weight
 MOST_DRAWS = 2000
-EFFORT_ROWS = 500_000  # rows fitted, times draws
 MAX_ATOM_BYTES = 2**31
 
 
@@ -35,7 +34,8 @@ def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> R
     """Draw weights and parameters for the occupied clusters, and sticks with atoms from the prior for the others."""
     chosen = spread(len(mixtures), count)
     counts, sigma = mixtures.counts[chosen], mixtures.sigma[chosen, np.newaxis]
-    if (size := 8 * (counts + MAX_STICKS).sum() * mixtures.kernel().n_parameters) > MAX_ATOM_BYTES:
+    sticks = min(MAX_STICKS, max(1, TABLE_BYTES // (8 * count * mixtures.kernel().n_parameters)))
+    if (size := 8 * (counts + sticks).sum() * (mixtures.kernel().n_parameters + 8)) > MAX_ATOM_BYTES:
         raise ValueError(f"{count:,} draws of this mixture would take {size / 1e9:,.1f} GB: choose a lower level")
     remainder = mixtures.process.remainder(mixtures.n_rows, counts, mixtures.alpha[chosen], sigma[:, 0], rng)
     occupied = np.arange(counts.max()) < counts[:, np.newaxis]
@@ -43,7 +43,7 @@ def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> R
     shapes = np.column_stack([np.where(occupied, mixtures.sizes[clusters] - sigma, 0), remainder])
     weights = np.exp(log_dirichlet(shapes, shapes.shape, rng))
 
-    later = remainder[:, np.newaxis] + sigma * np.arange(1, MAX_STICKS + 1)
+    later = remainder[:, np.newaxis] + sigma * np.arange(1, sticks + 1)
     shares = np.where(later > 1e-9 * np.abs(sigma), rng.beta(1 - sigma, np.maximum(later, TINY)), 1)
     left = np.cumprod(np.column_stack([weights[:, -1], 1 - shares]), axis=1)
     broken = left[:, :-1] > UNBROKEN_ROWS / mixtures.n_rows
@@ -60,7 +60,7 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
     if not mixtures.kernel().n_parameters:
         warnings.warn("this family cannot draw its parameters, so the bands are NaN", stacklevel=3)
         return Interval(mean, *bounds)
-    count = max(fewest_draws(level, 1), min(max(2 * len(mixtures), EFFORT_ROWS // mixtures.n_rows), MOST_DRAWS))
+    count = mixtures.affordable(mixtures.model.costs.score + 2, fewest_draws(level, 1), MOST_DRAWS)
     drawn = draw_mixtures(mixtures, count, np.random.default_rng(0))
     # The unbroken rest is many tiny atoms, for which their mean, the prior predictive, stands in.
     empty, hypers = mixtures.empty[drawn.snapshots], mixtures.hypers[drawn.snapshots]

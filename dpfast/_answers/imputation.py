@@ -18,7 +18,6 @@ from dpfast.families._base import Model, Rows
 EFFORT_VALUES = 2**20
 MOST_DRAWS = 4000
 DRAWS_OF_NEW_ROWS = 400
-EFFORT_ROWS = 30_000  # rows fitted, times the snapshots drawn from
 
 Columns = dict[Name, np.ndarray]
 # Given the indices of some rows, yield runs of them with each column's draws, of shape (rows, draws).
@@ -58,8 +57,8 @@ def impute_fitted(draws: Draws, level: float) -> Imputation:
 
     def complete(index: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
         mixtures.require_parameters("impute")
-        size = len(index) * len(problem.model.kinds) + mixtures.counts.max() * mixtures.kernel().n_parameters
-        chosen = spread(len(mixtures), max(fewest_draws(level), min(EFFORT_VALUES // size, MOST_DRAWS)))
+        most = min(EFFORT_VALUES // (len(index) * len(problem.model.kinds)), MOST_DRAWS)
+        chosen = spread(len(mixtures), mixtures.affordable(0, fewest_draws(level), most))
         counts = mixtures.counts[chosen]
         starts = counts.cumsum() - counts
         atoms = mixtures.draw(np.arange(counts.sum()) + np.repeat(mixtures.starts[chosen] - starts, counts), rng)
@@ -83,7 +82,7 @@ def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
     def complete(index: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
         mixtures.require_parameters("impute")
         rng = np.random.default_rng(0)
-        atoms, weights = mixtures.atoms(int(np.clip(EFFORT_ROWS // mixtures.n_rows, 16, count)), rng)
+        atoms, weights = mixtures.atoms(mixtures.affordable(model.costs.refresh, 8, count), rng)
         positions, start = (np.arange(count) + rng.random(count)) / count, rng.bit_generator.state
         step = max(1, CHUNK_CELLS // max(len(atoms), count * len(model.kinds)))
         for part in np.split(index, range(step, len(index), step)):

@@ -10,7 +10,7 @@ from dpfast._answers.interval import Interval
 from dpfast._answers.mixtures import CHUNK_CELLS, Mixtures, take
 from dpfast._core.quantiles import lower_quantiles
 
-EFFORT_ROWS = 30_000  # rows fitted, times draws
+QUANTILE_NANOSECONDS = 400  # for each row and atom
 FEWEST_DRAWS, MOST_DRAWS = 8, 2000
 
 
@@ -22,7 +22,7 @@ def predict_response(mixtures: Mixtures, x: Any, level: float) -> Interval:
     table = schema.match(x, optional=[response])
     if others := [name for name in schema.names if name != response]:
         table = schema.match(table.select(others), optional=[response])  # a response that is there plays no part
-    rows, count = model.encode(table), int(np.clip(EFFORT_ROWS // mixtures.n_rows, FEWEST_DRAWS, MOST_DRAWS))
+    rows, count = model.encode(table), mixtures.affordable(QUANTILE_NANOSECONDS, FEWEST_DRAWS, MOST_DRAWS)
     atoms, weights = mixtures.atoms(count, np.random.default_rng(0))
     is_informed = any(kind != "given" for name, kind in model.kinds.items() if name != response)
     result, step, tail = np.empty((3, table.n_rows)), max(1, CHUNK_CELLS // (4 * len(atoms))), (1 - level) / 2
