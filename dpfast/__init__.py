@@ -20,27 +20,46 @@ from dpfast._posterior import Posterior
 from dpfast._sample import load, sample
 from dpfast._variational.fit import variational
 from dpfast._variational.result import Approximation
-from dpfast.families import DiagonalGaussian, Gaussian, GaussianLocation, Regression
+from dpfast.families import (
+    Binomial,
+    Categorical,
+    Columns,
+    DiagonalGaussian,
+    Exponential,
+    Gaussian,
+    GaussianLocation,
+    Multinomial,
+    Poisson,
+    Regression,
+)
+from dpfast.families._compiled import get_include
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Approximation",
+    "Binomial",
+    "Categorical",
     "Chain",
+    "Columns",
     "ConvergenceWarning",
     "DiagonalGaussian",
     "DirichletProcess",
     "Evidence",
+    "Exponential",
     "FiniteDirichlet",
     "Gaussian",
     "GaussianLocation",
     "MixtureOfFinite",
+    "Multinomial",
     "PitmanYor",
+    "Poisson",
     "Posterior",
     "Propagation",
     "Regression",
     "expectation_propagation",
+    "get_include",
     "load",
     "log_evidence",
     "moves",

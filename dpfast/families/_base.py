@@ -50,6 +50,11 @@ class Family(Saved, ABC):
     def bind(self, table: Table) -> Model:
         """Fix all that is derived from the data."""
 
+    @property
+    def given(self) -> tuple[Name, ...]:
+        """The columns that the family's arguments name and condition on, which `Columns` hands it unasked."""
+        return ()
+
 
 class Model(Family):
     """A family bound to data. It holds no rows, and may be passed as the family for other rows like them."""
@@ -58,6 +63,10 @@ class Model(Family):
 
     def bind(self, table: Table) -> Model:
         return self
+
+    @property
+    def given(self) -> tuple[Name, ...]:
+        return tuple(name for name, kind in self.kinds.items() if kind == "given")
 
     @abstractmethod
     def encode(self, table: Table) -> Rows:

@@ -1,0 +1,114 @@
+"""Columns of categories, with a Dirichlet prior on each cluster's probabilities."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dpfast._column import Level
+from dpfast._containers import place
+from dpfast._core import categorical
+from dpfast._table import Table
+from dpfast.families._base import Costs, Family, Name
+from dpfast.families._scalars import ScalarModel, Setting, check_setting, chosen
+from dpfast.priors import Gamma
+
+MAX_CELLS = 2**22  # categories, over all columns
+DEFAULT_CONCENTRATION = Gamma(1, 1, upper=1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Categorical(Family):
+    """Categories: x ~ Categorical(p) and p ~ Dirichlet(`concentration`, ...), for each column on its own.
+
+    A column's categories are the values that occur in it. Any other, in new data, has probability 1 / (n + 1)
+    in every cluster, so it says nothing of a row's cluster.
+
+    Parameters
+    ----------
+    concentration : number or `priors.Gamma`
+        That of each category. A prior has a value learned for each column. By default it is learned, and is
+        the mean of concentrations that are in proportion to the categories' frequencies.
+    """
+
+    concentration: Setting | None = None
+
+    def __post_init__(self) -> None:
+        check_setting(self.concentration, "concentration")
+
+    def bind(self, table: Table) -> CategoricalModel:
+        levels, weights, cells = [], [], 0
+        for name in table.names:
+            levels.append(found := table.levels(name))
+            if not found:
+                raise ValueError(f"{place(table.argument, name)} has no values: drop it")
+            if (cells := cells + len(found)) > MAX_CELLS:
+                raise ValueError(f"{table.argument} has over {MAX_CELLS:,} categories: drop or group the rare ones")
+            counts = np.ones(len(found))
+            if self.concentration is None:
+                counts = np.bincount(table.codes(name, found) + 1)[1:]
+            weights.append(counts / counts.mean())
+        hyper = tuple(chosen(self.concentration, [DEFAULT_CONCENTRATION] * len(levels)))
+        return CategoricalModel(table.names, hyper, tuple(levels), np.concatenate(weights), -math.log1p(table.n_rows))
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalModel(ScalarModel):
+    """`Categorical`, bound to data. Rows hold positions in `levels`: NaN if missing, and one past the end if unseen."""
+
+    hyper_names = ("concentration",)
+    kind = "category"
+
+    levels: tuple[tuple[Level, ...], ...]
+    weights: np.ndarray
+    log_unseen: float
+
+    def encode(self, table: Table) -> np.ndarray:
+        rows = np.empty((table.n_rows, len(self.names)), np.float32)
+        for column, name, levels in zip(rows.T, self.names, self.levels, strict=True):
+            column[:] = table.codes(name, levels)
+        rows[rows < 0] = np.nan
+        return rows
+
+    def kernel(self, rows: np.ndarray, latent: None = None) -> categorical.Categorical:
+        return categorical.Categorical(rows, self._sizes, self.hyper, self.weights)
+
+    def log_jacobian(self, table: Table) -> np.ndarray:
+        return self.log_unseen * np.count_nonzero(self.encode(table) == self._sizes, axis=1)
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        keys = [f"probabilities[{name}]" for name in self.names] if len(self.names) > 1 else ["probabilities"]
+        return dict(zip(keys, np.split(np.exp(drawn), self._starts[1:], axis=1), strict=True))
+
+    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
+        codes = np.nan_to_num(rows, nan=-1).astype(np.intp)
+        return {
+            name: np.array([*levels, None], object)[column]
+            for name, levels, column in zip(self.names, self.levels, codes.T, strict=True)
+        }
+
+    def _draw(
+        self, rows: np.ndarray, row: Any, column: Any, drawn: np.ndarray, cluster: Any, rng: np.random.Generator
+    ) -> np.ndarray:
+        # One running sum over all clusters and columns, in which each column's share has length 1.
+        edges = np.append(0, np.exp(drawn).cumsum())
+        first, size = cluster * drawn.shape[1] + self._starts[column], self._sizes[column]
+        found = np.searchsorted(edges, rng.uniform(edges[first], edges[first + size]), "right") - 1
+        return np.clip(found - first, 0, size - 1)
+
+    @property
+    def costs(self) -> Costs:
+        d, cells = len(self.names), len(self.weights)
+        return Costs(2 + d, 10 + 20 * d + 10 * cells, 20 + 120 * (d + cells) * bool(self.n_learned))
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.array([len(levels) for levels in self.levels])
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self._sizes.cumsum() - self._sizes

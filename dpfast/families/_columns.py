@@ -1,0 +1,210 @@
+"""Blocks of columns, each with a family of its own, independent within a cluster."""
+
+from __future__ import annotations
+
+import numbers
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from dpfast._archive import Saved
+from dpfast._core import columns
+from dpfast._table import Table, as_table
+from dpfast.families._base import Costs, Family, Kind, Model, Name, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Family):
+    """A family for each block of columns. Blocks are independent within a cluster.
+
+    Parameters
+    ----------
+    blocks : dict
+        Each key is a column's name or position, or a tuple of them, and each value a family. Every column is
+        modelled by exactly one block, but for those that a family only conditions on, such as an exposure.
+
+    Notes
+    -----
+    Where several blocks have a parameter or hyperparameter of one name, their columns follow it: "rate[visits]".
+
+    Examples
+    --------
+    >>> family = Columns({("height", "weight"): Gaussian(), "visits": Poisson(exposure="years")})  # doctest: +SKIP
+    """
+
+    blocks: Mapping[Any, Family]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.blocks, Mapping) or not self.blocks:
+            raise TypeError(f"Columns takes a dict from columns to families, not {self.blocks!r}")
+        for key, family in self.blocks.items():
+            if not isinstance(family, Family):
+                raise TypeError(f"the family of {key!r} must be an instance such as dpfast.Gaussian(), not {family!r}")
+        blocks = {tuple(key) if isinstance(key, range) else key: family for key, family in self.blocks.items()}
+        object.__setattr__(self, "blocks", blocks)
+
+    @property
+    def given(self) -> tuple[Name, ...]:
+        return tuple(dict.fromkeys(name for family in self.blocks.values() for name in family.given))
+
+    def bind(self, table: Table) -> ColumnsModel:
+        blocks, known = [], {name: name for name in table.names}
+        for key, family in self.blocks.items():
+            names = [_name(table, known, column) for column in (key if isinstance(key, tuple) else (key,))]
+            _refuse_repeats(names)
+            blocks.append(Block.of(family, table.select(dict.fromkeys([*names, *family.given]))))
+        _refuse_repeats([name for block in blocks for name in block.modelled])
+        used = {name for block in blocks for name in block.names}
+        if left := [name for name in table.names if name not in used]:
+            shown = ", ".join(map(repr, left[:12])) + ", ..." * (len(left) > 12)
+            raise ValueError(f"Columns has no family for {shown}: give each column one, or drop it from the data")
+        model = ColumnsModel(table.names, tuple(blocks))
+        model.order()
+        return model
+
+
+def _name(table: Table, known: dict[Name, Name], column: Any) -> Any:
+    """Read a name, or a position where it is not one. `Table.select` refuses anything else."""
+    is_position = isinstance(column, numbers.Integral) and -len(known) <= int(column) < len(known)
+    return known.get(column, table.names[column] if is_position else column)
+
+
+def _refuse_repeats(names: list[Name]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"Columns has column {name!r} {count} times, and it can be modelled only once")
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Saved):
+    """A model, the columns that it is shown, and the sizes of its kernel."""
+
+    names: tuple[Name, ...]
+    model: Model
+    width: int
+    n_parameters: int
+    n_hyper: int
+    has_rounding: bool
+
+    @classmethod
+    def of(cls, family: Family, table: Table) -> Block:
+        model = family.bind(table)
+        row = model.encode(table.take(slice(1)))
+        kernel = model.kernel(row, model.latent(row, np.random.default_rng(0)))
+        return cls(table.names, model, kernel.width, kernel.n_parameters, kernel.n_hyper, bool(kernel.has_rounding))
+
+    @property
+    def modelled(self) -> list[Name]:
+        return [name for name, kind in self.model.kinds.items() if kind != "given"]
+
+    @property
+    def label(self) -> str:
+        names = self.modelled
+        return ",".join(map(str, names if len(names) <= 3 else [names[0], "...", names[-1]]))
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnsModel(Model):
+    """`Columns`, bound to data. Its rows and latent values are tuples, with an entry for each block."""
+
+    names: tuple[Name, ...]
+    blocks: tuple[Block, ...]
+
+    def order(self) -> list[int]:
+        """Return the blocks' positions, each after those that model the columns on which it conditions."""
+        owners = {name: at for at, block in enumerate(self.blocks) for name in block.modelled}
+        needs = {at: [owners[g] for g in block.model.given if g in owners] for at, block in enumerate(self.blocks)}
+        try:
+            return list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            labels = " and ".join(self.blocks[at].label for at in error.args[1][1:])
+            raise ValueError(f"the blocks of {labels} condition on each other, so they have no joint density") from None
+
+    def encode(self, table: Table) -> tuple[Rows, ...]:
+        return tuple(block.model.encode(table.select(block.names)) for block in self.blocks)
+
+    def latent(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        parts = tuple(block.model.latent(part, rng) for block, part in zip(self.blocks, rows, strict=True))
+        return None if all(part is None for part in parts) else parts
+
+    def kernel(self, rows: Rows, latent: Rows = None) -> columns.Columns:
+        parts = zip(self.blocks, rows, latent or [None] * len(self.blocks), strict=True)
+        return columns.Columns([block.model.kernel(part, kept) for block, part, kept in parts])
+
+    def log_jacobian(self, table: Table) -> float | np.ndarray:
+        return sum(block.model.log_jacobian(table.select(block.names)) for block in self.blocks)
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        if not all(block.n_parameters for block in self.blocks):
+            return {}
+        return self._flat([block.model.parameters(part) for block, part in self._split(drawn, "n_parameters")])
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        return self._flat([block.model.hyperparameters(part) for block, part in self._split(hyper, "n_hyper")])
+
+    def decode(self, rows: Rows) -> dict[Name, np.ndarray]:
+        decoded: dict[Name, np.ndarray] = {}
+        for at in self.order():
+            decoded = self.blocks[at].model.decode(rows[at]) | decoded
+        return {name: decoded[name] for name in self.names}
+
+    def simulate(
+        self, rows: Rows, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        parts, made = list(self._split(drawn, "n_parameters")), dict[Name, np.ndarray]()
+        for at in self.order():
+            (block, parameters), own = parts[at], rows[at]
+            if fresh and any(name in made for name in block.model.given):
+                given = {name: made[name] for name in block.model.given if name in made}
+                own = _with_given(block, own, given)
+            made = block.model.simulate(own, parameters, labels, rng, fresh=fresh) | made
+        return {name: made[name] for name in self.names}
+
+    @property
+    def kinds(self) -> dict[Name, Kind]:
+        kinds = {name: kind for block in self.blocks for name, kind in block.model.kinds.items() if kind != "given"}
+        return {name: kinds.get(name, "given") for name in self.names}
+
+    @property
+    def description(self) -> str:
+        return "; ".join(f"{block.model.description} ({block.label})" for block in self.blocks)
+
+    @property
+    def costs(self) -> Costs:
+        return Costs(*np.sum([block.model.costs for block in self.blocks], axis=0).tolist())
+
+    @property
+    def dimension(self) -> int:
+        return max(block.model.dimension for block in self.blocks)
+
+    @property
+    def n_learned(self) -> int:
+        return sum(block.model.n_learned for block in self.blocks)
+
+    def coarseness(self, clusters: np.ndarray) -> float:
+        parts = self._split(clusters, "width")
+        return max((block.model.coarseness(part) for block, part in parts if block.has_rounding), default=0.0)
+
+    def _split(self, matrix: np.ndarray, size: str) -> Iterator[tuple[Block, np.ndarray]]:
+        ends = np.cumsum([getattr(block, size) for block in self.blocks])
+        return zip(self.blocks, map(np.ascontiguousarray, np.split(matrix, ends[:-1], axis=1)), strict=True)
+
+    def _flat(self, parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """Join the blocks' names. One that several share takes the block's columns, unless it has its own."""
+        blocks_with = Counter(stem for part in parts for stem in {name.partition("[")[0] for name in part})
+        return {
+            name if "[" in name or blocks_with[name] == 1 else f"{name}[{block.label}]": values
+            for block, part in zip(self.blocks, parts, strict=True)
+            for name, values in part.items()
+        }
+
+
+def _with_given(block: Block, rows: Rows, given: dict[Name, np.ndarray]) -> Rows:
+    """Encode rows that hold these values of given columns, and none of the modelled ones."""
+    decoded = block.model.decode(rows) | given
+    decoded |= {name: np.full(len(decoded[name]), np.nan) for name in block.modelled}
+    return block.model.encode(as_table({name: decoded[name] for name in block.names}, "the simulated data"))

@@ -1,0 +1,105 @@
+"""Rows of counts, such as the words of documents, with a Dirichlet prior on each cluster's probabilities."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast._core import multinomial
+from dpfast._table import MAX_DENSE, Table
+from dpfast.families._base import Costs, Family, Name
+from dpfast.families._categorical import MAX_CELLS
+from dpfast.families._scalars import ScalarModel, Setting, check_setting, refuse_vast
+from dpfast.priors import Gamma
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Multinomial(Family):
+    """Rows of counts: x ~ Multinomial(the row's total, p) and p ~ Dirichlet(`concentration`, ...).
+
+    Sparse data stay sparse. A row with missing counts is multinomial over its other columns, given their total.
+
+    Parameters
+    ----------
+    concentration : number or `priors.Gamma`
+        That of each column. By default it is learned, and is the mean of concentrations that are in proportion
+        to the columns' totals.
+    """
+
+    concentration: Setting | None = None
+
+    def __post_init__(self) -> None:
+        check_setting(self.concentration, "concentration")
+
+    def bind(self, table: Table) -> MultinomialModel:
+        n, d = table.n_rows, len(table.names)
+        if not 2 <= d <= MAX_CELLS:
+            raise ValueError(f"Multinomial takes from 2 to {MAX_CELLS:,} columns, and {table.argument} has {d:,}")
+        matrix = table.sparse_counts()
+        if self.concentration is not None:
+            return MultinomialModel(table.names, (self.concentration,), np.ones(1), matrix.nnz / n)
+        counts = np.bincount(matrix.indices, np.nan_to_num(matrix.data), d) + 0.5
+        # The prior is worth at most half a row, or one count in each column.
+        most = max(1.0, float(counts.mean()) / n / 2)
+        prior = Gamma(1, 1 / min(most, 5), upper=most)
+        return MultinomialModel(table.names, (prior,), counts / counts.mean(), matrix.nnz / n)
+
+
+@dataclass(frozen=True, eq=False)
+class MultinomialModel(ScalarModel):
+    """`Multinomial`, bound to data. Its rows are a compressed sparse matrix, with `entries` a row on average."""
+
+    hyper_names = ("concentration",)
+    kind = "count"
+
+    weights: np.ndarray
+    entries: float
+
+    def encode(self, table: Table) -> Any:
+        matrix = table.select(self.names).sparse_counts()
+        refuse_vast(table, np.nansum(matrix.data))
+        return matrix
+
+    def latent(self, rows: Any, rng: np.random.Generator) -> np.ndarray | None:
+        return np.nan_to_num(rows.data) if np.isnan(rows.data).any() else None
+
+    def kernel(self, rows: Any, latent: np.ndarray | None = None) -> multinomial.Multinomial:
+        return multinomial.Multinomial(rows, self.hyper, self.weights, latent)
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        return {"probabilities": np.exp(drawn)}
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        return {"concentration": hyper[:, 0]} if self.n_learned else {}
+
+    def decode(self, rows: Any) -> dict[Name, np.ndarray]:
+        return super().decode(_dense(rows))
+
+    def simulate(
+        self, rows: Any, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        values = _dense(rows)
+        holes, seen = np.isnan(values), np.nansum(values, axis=1)
+        if fresh:
+            values[:] = rng.multinomial(seen.astype(np.int64), np.exp(drawn[labels]) * (1 - 1e-12))
+        else:
+            # The missing counts are negative multinomial: Poisson ones that share a gamma factor.
+            some = holes.any(axis=1)
+            logs, missing = drawn[labels[some]], holes[some]
+            log_seen = np.logaddexp.reduce(logs, axis=1, where=~missing, initial=-np.inf, keepdims=True)
+            means = np.exp(np.minimum(logs - log_seen, 50)) * rng.standard_gamma(seen[some, np.newaxis])
+            values[holes] = rng.poisson(np.minimum(means[missing], 1e12))
+        return super().decode(values)
+
+    @property
+    def costs(self) -> Costs:
+        d = len(self.names)
+        return Costs(15 + 4 * self.entries, 50 + 5 * d, 20 + (200 + 40 * d) * self.n_learned)
+
+
+def _dense(rows: Any) -> np.ndarray:
+    if rows.shape[0] * rows.shape[1] > MAX_DENSE:
+        raise ValueError(f"{rows.shape[0]:,} rows of {rows.shape[1]:,} counts are too many to write out: ask for fewer")
+    return rows.toarray()

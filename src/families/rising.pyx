@@ -1,0 +1,126 @@
+"""Log rising factorials in bulk.
+
+A few steps multiply into running products, whose logarithm is taken only when they near overflow. Many
+steps go through Stirling's series, in a form without cancellation, on the vector logarithm.
+"""
+
+cimport cython
+from libc.math cimport log
+
+from dpfast._core.special cimport log_gamma, stirling_tail
+from dpfast._core.vector cimport vector
+
+
+cdef enum:
+    MAX_FACTORS = 16
+    STIRLING_FROM = 8  # the series is good to 1e-14 from here
+    TABULATED = 1024
+
+cdef double[TABULATED] LOG_FACTORIALS = [log_gamma(count + 1) if count > 1 else 0 for count in range(TABULATED)]
+
+
+cdef double log_factorial(double count) noexcept nogil:
+    return LOG_FACTORIALS[<int>count] if 0 <= count < TABULATED else log_gamma(count + 1)
+
+
+@cython.final
+cdef class Rising:
+    cdef void begin(self, Py_ssize_t lines) noexcept nogil:
+        cdef Py_ssize_t i
+        self.lines, self.n_factors[0], self.n_factors[1] = lines, 0, 0
+        for i in range(lines * TILE):
+            self.sums[i] = 0
+
+    cdef void gather(self, double* bases, double prior, const double* totals, Py_ssize_t stride, const int* own,
+                     const double* steps) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef int lane
+        cdef double base
+        for k in range(self.lines):
+            base = prior + max(totals[k * stride], 0)
+            for lane in range(TILE):
+                bases[k * TILE + lane] = base
+        for lane in range(TILE):
+            if own[lane] >= 0:
+                bases[own[lane] * TILE + lane] = prior + max(totals[own[lane] * stride] - steps[lane], 0)
+
+    cdef void add(self, const double* steps, double least, bint subtract) noexcept nogil:
+        cdef double most = 0
+        cdef int lane
+        for lane in range(TILE):
+            most = max(most, steps[lane])
+        if most > MAX_FACTORS:
+            add_by_series(self, steps, -1 if subtract else 1)
+        elif most >= 1:
+            if self.n_factors[subtract] + most > MAX_FACTORS or self.least[subtract] * least < 1e-250:
+                flush(self, subtract)
+            multiply(self, steps, <int>most, subtract)
+            self.least[subtract] *= min(least, 1)
+
+    cdef const double* finish(self) noexcept nogil:
+        flush(self, False)
+        flush(self, True)
+        return self.sums
+
+
+cdef inline void multiply(Rising self, const double* steps, int most, bint subtract) noexcept nogil:
+    # Factor i is base + i in the lanes that take more than i steps, and 1 in the others.
+    cdef double[MAX_FACTORS * TILE] slopes, offsets
+    cdef double[TILE] product
+    cdef double* products = self.products[subtract]
+    cdef Py_ssize_t k
+    cdef int i, lane
+    if not self.n_factors[subtract]:
+        self.least[subtract] = 1
+        for k in range(self.lines * TILE):
+            products[k] = 1
+    self.n_factors[subtract] += most
+    for i in range(most):
+        for lane in range(TILE):
+            slopes[i * TILE + lane] = 1.0 if steps[lane] > <double>i else 0.0
+            offsets[i * TILE + lane] = 1 + slopes[i * TILE + lane] * (i - 1)
+    for k in range(self.lines):
+        for lane in range(TILE):
+            product[lane] = products[k * TILE + lane]
+        for i in range(most):
+            for lane in range(TILE):
+                product[lane] *= self.bases[k * TILE + lane] * slopes[i * TILE + lane] + offsets[i * TILE + lane]
+        for lane in range(TILE):
+            products[k * TILE + lane] = product[lane]
+
+
+cdef inline void flush(Rising self, bint subtract) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double sign = -1 if subtract else 1
+    if self.n_factors[subtract]:
+        vector.logarithm(self.products[subtract], self.lines, self.first)
+        for i in range(self.lines * TILE):
+            self.sums[i] += sign * self.first[i]
+    self.n_factors[subtract] = 0
+
+
+cdef inline void add_by_series(Rising self, const double* steps, double sign) noexcept nogil:
+    # (a - 1/2) log(1 + x/a) + x (log(a + x) - 1) + tail(a + x) - tail(a)
+    cdef double[BATCH * TILE] x
+    cdef double a, z, share, above, below
+    cdef Py_ssize_t i, size = self.lines * TILE
+    cdef int j
+    for i in range(size):
+        a, x[i] = self.bases[i], steps[i & (TILE - 1)]
+        if a < STIRLING_FROM:
+            above = below = 1
+            for j in range(STIRLING_FROM):
+                above, below = above * (a + j), below * (a + x[i] + j)
+            self.sums[i] += sign * log(above / below)
+            self.bases[i] = a + STIRLING_FROM
+    for i in range(size):
+        a = self.bases[i]
+        z, share = a + x[i], x[i] * (1 / a)
+        self.first[i], self.second[i] = 1 + share, z
+        # The first term gives back what rounding took from 1 + x/a.
+        self.sums[i] += sign * ((a - 0.5) * (share - ((1 + share) - 1)) * a * (1 / z) - x[i]
+                                + stirling_tail(z) - stirling_tail(a))
+    vector.logarithm(self.first, self.lines, self.first)
+    vector.logarithm(self.second, self.lines, self.second)
+    for i in range(size):
+        self.sums[i] += sign * ((self.bases[i] - 0.5) * self.first[i] + x[i] * self.second[i])
