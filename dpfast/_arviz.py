@@ -32,7 +32,8 @@ def to_arviz(posterior: Posterior) -> Any:
         axes = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
         variables[name] = (["chain", "draw", *axes], np.array(values))
         for axis, length in zip(axes, values.shape[2:], strict=True):
-            columns[axis] = entry_names(model, length)
+            # A concentration has an entry for each categorical column, and these may be as many as the others.
+            columns[axis] = list(range(length)) if "concentration" in name else entry_names(model, length)
     about = {"inference_library": "dpfast", "inference_library_version": __version__}
     groups = {
         "posterior": xarray.Dataset(variables, indices | columns, about),

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import chain, zip_longest
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dpfast import _convergence
 from dpfast._answers.clustering import Clustering, n_values
-from dpfast._answers.interval import Interval, ends
-from dpfast._text import Block, Grid, Heading, Report, interval, plural, printable
+from dpfast._answers.interval import ends
+from dpfast._answers.mixtures import spread, take
+from dpfast._text import WIDTH, Block, Grid, Heading, Report, interval, plural, printable
 from dpfast.families._base import Model, Name
 
 if TYPE_CHECKING:
@@ -50,58 +53,95 @@ def summarise(posterior: Posterior) -> Summary:
 
 def entry_names(model: Model, length: int) -> list[Name]:
     """Name the entries of a parameter by the columns, where they can be nothing else, and otherwise by position."""
-    names = [name for name, kind in model.kinds.items() if kind != "given"]
-    kinds = {model.kinds[name] for name in names}
-    if kinds == {"continuous"} and len(names) == 1 < len(model.kinds):  # a regression's go by its covariates
-        names = [name for name in model.kinds if name not in names]
-    return names if len(names) == length and kinds in ({"continuous"}, {"count"}) else list(range(length))
+    groups = _by_kind(model)
+    groups.pop("category", None)  # their parameters go by level
+    if "given" in groups and "count" not in groups and len(groups.get("continuous", ())) == 1:
+        del groups["continuous"]  # a regression's go by covariate
+    else:
+        groups.pop("given", None)
+    names = next(iter(groups.values())) if len(groups) == 1 else []
+    return names if len(names) == length else list(range(length))
 
 
-def _columns(model: Model) -> str:
+def _by_kind(model: Model) -> dict[str, list[Name]]:
     groups: dict[str, list[Name]] = {}
     for name, kind in model.kinds.items():
         groups.setdefault(kind, []).append(name)
+    return groups
+
+
+def _columns(model: Model) -> str:
     return "; ".join(
         f"{len(names):,} {kind} ({', '.join(map(printable, names[:MAX_NAMES]))}{', ...' * (len(names) > MAX_NAMES)})"
-        for kind, names in groups.items()
+        for kind, names in _by_kind(model).items()
     )
 
 
 def _clustering(clustering: Clustering, model: Model) -> list[Block]:
     sizes, count = clustering.sizes, min(clustering.n_clusters, MAX_CLUSTERS)
-    affordable = len(sizes) * n_values(clustering._mixtures) <= MAX_VALUES
-    parameters = (
-        {name: value for name, value in clustering.parameters.items() if name != "weight"} if affordable else {}
-    )
-    entries = _telling_entries(parameters, model, sizes[:count])
-    rows = [
-        [str(k), f"{sizes[k]:,}", f"{sizes[k] / sizes.sum():.1%}", *(interval(*values[:, k]) for _, values in entries)]
-        for k in range(count)
+    table = [
+        ["cluster", *map(str, range(count))],
+        ["rows", *(f"{size:,}" for size in sizes[:count])],
+        ["share", *(f"{share:.1%}" for share in sizes[:count] / sizes.sum())],
     ]
-    blocks: list[Block] = [
-        Heading(f"Estimated clustering: {plural(len(sizes), 'cluster')}"),
-        Grid(["cluster", "rows", "share", *(name for name, _ in entries)], rows),
+    categories, entries = _telling_categories(clustering, model, count), _telling_entries(clustering, model, count)
+    for column in filter(None, chain.from_iterable(zip_longest(categories, entries))):
+        if sum(2 + max(map(len, cells)) for cells in (*table, column)) <= WIDTH:
+            table.append(column)
+    header, *rows = zip(*table, strict=True)
+    notes = [
+        f"And {len(sizes) - count:,} more, with {plural(sizes[count:].sum(), 'row')} in all." * (len(sizes) > count),
+        "A category is its cluster's commonest." * bool(categories),
+        "Parameters are posterior means with 95% intervals." * bool(entries),
+        "See clustering().parameters for more.",
     ]
-    if len(sizes) > count:
-        blocks += [f"and {len(sizes) - count:,} more, with {plural(int(sizes[count:].sum()), 'row')} in all."]
-    note = "Posterior means with 95% intervals. " * bool(entries)
-    return [*blocks, f"{note}clustering().parameters has all the parameters."]
+    title = f"Estimated clustering: {plural(len(sizes), 'cluster')}"
+    return [Heading(title), Grid(header, rows), " ".join(filter(None, notes))]
 
 
-def _telling_entries(parameters: dict[str, Interval], model: Model, sizes: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """Return the few entries that best tell the clusters apart: names, and (3, clusters) means and ends."""
-    names, parts = [], [np.empty((3, len(sizes), 0))]
-    for name, value in parameters.items():
+def _best(scores: Any) -> np.ndarray:
+    return np.sort(np.argsort(-np.round(scores, 6), kind="stable")[:MAX_PARAMETERS])
+
+
+def _telling_categories(clustering: Clustering, model: Model, count: int) -> list[list[str]]:
+    """Return table columns for the few categorical columns that the clusters best predict."""
+    names = [name for name, kind in model.kinds.items() if kind == "category"]
+    if not names:
+        return []
+    most = max(20, MAX_VALUES // (count * len(model.kinds)))
+    members = [np.flatnonzero(clustering.labels == cluster) for cluster in range(count)]
+    members = [rows[spread(len(rows), min(len(rows), most))] for rows in members]
+    decoded = [model.decode(take(clustering._mixtures.examples, rows)) for rows in members]
+    columns, gains = [], []
+    for name in names:
+        tallies = [Counter(value for value in part[name].tolist() if value is not None) for part in decoded]
+        modes = [(tally.most_common(1) or [("-", 0)])[0] for tally in tallies]
+        cells = (
+            f"{printable(level, 16)} ({times / tally.total():.0%})" if times else level
+            for (level, times), tally in zip(modes, tallies, strict=True)
+        )
+        columns.append([printable(name), *cells])
+        gains.append(sum(times for _, times in modes) - max(sum(tallies, Counter()).values(), default=0))
+    return [columns[at] for at in _best(gains)]
+
+
+def _telling_entries(clustering: Clustering, model: Model, count: int) -> list[list[str]]:
+    """Return table columns for the few entries of the parameters that best tell the clusters apart."""
+    if clustering.n_clusters * n_values(clustering._mixtures) > MAX_VALUES:
+        return []
+    names, parts = [], [np.empty((3, count, 0))]
+    for name, value in clustering.parameters.items():
         length = value.mean[0].size
-        if value.mean.ndim <= 2 or length == 1:
-            label = printable(name, 20)
-            names += [label] if length == 1 else [f"{label}[{printable(at, 16)}]" for at in entry_names(model, length)]
-            parts.append(np.stack([part[: len(sizes)].reshape(-1, length) for part in vars(value).values()]))
+        shown_as_category = "probabilities" in name and "category" in model.kinds.values()
+        if name != "weight" and not shown_as_category and (value.mean.ndim <= 2 or length == 1):
+            label = printable(name, 28)
+            names += [label] if length == 1 else [f"{label}[{printable(at, 20)}]" for at in entry_names(model, length)]
+            parts.append(np.stack([part[:count].reshape(-1, length) for part in vars(value).values()]))
     mean, lower, upper = values = np.concatenate(parts, axis=2)
-    shares = sizes / sizes.sum()
+    shares = clustering.sizes[:count] / clustering.sizes[:count].sum()
     with np.errstate(all="ignore"):
-        contrast = np.round(np.nan_to_num(shares @ np.abs(mean - shares @ mean) / (shares @ (upper - lower))), 6)
-    return [(names[at], values[..., at]) for at in np.sort(np.argsort(-contrast, kind="stable")[:MAX_PARAMETERS])]
+        best = _best(np.nan_to_num(shares @ np.abs(mean - shares @ mean) / (shares @ (upper - lower))))
+    return [[names[at], *(interval(*three) for three in values[..., at].T)] for at in best]
 
 
 def _n_clusters(draws: np.ndarray) -> list[Block]:

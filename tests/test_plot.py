@@ -109,3 +109,18 @@ def test_a_missing_extra_is_named(posterior, monkeypatch):
             draw(posterior)
     with pytest.raises(ImportError, match=r"dpfast\[arviz\]"):
         posterior.to_arviz()
+
+
+def test_counts_and_categories_get_probabilities():
+    rng, groups = np.random.default_rng(0), np.arange(100) % 2
+    data = {"visits": rng.poisson(2 + 10 * groups), "plan": np.array([NAME, "free"])[groups]}
+    fit = quick(data, dpfast.Columns({"visits": dpfast.Poisson(), "plan": dpfast.Categorical()}), warmup=None)
+    grid, heights = plot.density(fit, "visits", ax=blank()).lines[0].get_data()
+    np.testing.assert_allclose(heights, fit.density(grid, columns="visits").mean)
+    ax = plot.density(fit, "plan", ax=blank())
+    ax.figure.savefig(io.BytesIO())
+    assert {text.get_text() for text in ax.get_xticklabels()} == {NAME, "free"}
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), 0.5, atol=0.03)
+    assert "free (100%)" in str(fit.summary())
+    with pytest.raises(ValueError, match=r"'visits' \(count\), 'plan' \(category\)"):
+        plot.density(fit, ["visits", "plan"])

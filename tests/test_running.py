@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import signal
 import subprocess
@@ -152,6 +153,7 @@ def test_stepping_leaks_nothing(traced):
     for _ in range(2):
         for _ in range(1000):
             chain.step(), chain.set_data(data), chain.draw_parameters()
+        gc.collect()  # also empties the interpreter's free lists
         held.append(traced()[0])
     assert held[1] - held[0] < 8000
 

@@ -59,20 +59,27 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
     marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours(np.arange(len(sizes)))]
     marks.append(Line2D([], [], marker="o", linestyle="", color="0.4", markerfacecolor="white"))
     texts = [*(f"{cluster}: {plural(count, 'row')}" for cluster, count in enumerate(sizes)), "unsure"]
-    ax.legend(marks, texts, fontsize="small", framealpha=0.8, edgecolor="none", handletextpad=0.2)
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(sizes) > 5 else {}  # a long one hides rows
+    ax.legend(marks, texts, fontsize="small", framealpha=0.8, edgecolor="none", handletextpad=0.2, **place)
     return ax
 
 
 def _telling_columns(shown: Shown, labels: np.ndarray) -> list[Any]:
-    """Return the two numeric columns with the greatest share of their variance between the clusters."""
-    names, explained = shown.of_kind("continuous", "count"), []
-    for name in names:
-        values = np.asarray(shown.columns[name], float)
-        seen = ~np.isnan(values)
-        centred = values[seen] - values[seen].sum() / max(1, seen.sum())
-        between = np.bincount(labels[seen], centred) ** 2 / np.maximum(np.bincount(labels[seen]), 1)
-        explained.append(round(between.sum() / total, 6) if (total := centred @ centred) else -1)
-    return [names[at] for at in np.sort(np.argsort(np.negative(explained), kind="stable")[:2])]
+    """Return the numeric column that best parts the clusters, and the one that adds most to it."""
+    names = shown.of_kind("continuous", "count")
+    if len(names) <= 2:
+        return names
+    values = np.ma.masked_invalid(np.array([shown.columns[name] for name in names], float))
+    centred = (values - values.mean(axis=1, keepdims=True)).filled(0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
+    sizes, chosen = np.maximum(np.bincount(labels), 1), list[int]()
+    for _ in range(2):
+        between = np.array([np.sum(np.bincount(labels, column) ** 2 / sizes) for column in centred])
+        explained = np.round(between / (np.sum(centred**2, axis=1) + 1e-6), 6)
+        explained[chosen] = -1
+        chosen.append(int(explained.argmax()))
+        centred -= np.outer(centred @ centred[chosen[-1]], centred[chosen[-1]])
+    return [names[at] for at in sorted(chosen)]
 
 
 def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = None) -> Axes:

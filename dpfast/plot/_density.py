@@ -136,7 +136,7 @@ def _counts(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes
     band = _band(posterior, shown, name, grid, level)
     if band.mean.sum() > 1.001:
         raise ValueError(
-            f"the family models {name!r} given its row's total, so it has no distribution of its own: "
+            f"the family models column {name!r} given its row's total, so it has no distribution of its own: "
             "use plot.clusters or plot.similarity"
         )
     ax, width = axes(ax), np.ceil((high - low + 1) / 50)
@@ -190,7 +190,7 @@ def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
 
 def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) -> Axes:
     covariate, response = (shown.numbers(name) for name in names)
-    x, (low, high) = np.linspace(*extent(covariate, 0), 60), extent(response, 0.15)
+    x, (low, high) = np.linspace(*extent(covariate, 0.02), 100), extent(response, 0.15)
     # Cells are fine in view and coarse outside it, where they only have to catch the tails' mass.
     beyond = (high - low) * np.geomspace(0.005, 20, 30)
     edges = np.concatenate([low - beyond[::-1], np.linspace(low, high, 301), high + beyond])
@@ -201,7 +201,7 @@ def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) 
     chances = [(1 - level) / 2, 0.5, (1 + level) / 2]
     lower, median, upper = np.transpose([np.interp(chances, below / below[-1], edges[1:]) for below in masses.T])
     inside = slice(len(beyond), -len(beyond))
-    ax.pcolormesh(x, y[inside], heights[inside], cmap="Blues", vmin=0, vmax=1.8, shading="gouraud", rasterized=True)
+    ax.contourf(x, y[inside], heights[inside], [0.02, 0.2, 0.6, 2], colors=[("C0", a) for a in (0.15, 0.3, 0.45)])
     _draw_rows(ax, covariate, response)
     ax.plot(x, median, color="C1", linewidth=1.2, label="median")
     ax.plot(x, lower, "--", color="C1", linewidth=1, label=f"{100 * level:g}% predictive interval")
