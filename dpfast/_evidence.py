@@ -88,6 +88,7 @@ def log_evidence(
     seeds = _checks.generator(rng).integers(2**63, size=(2 * PAIRS, 4))
     refuse_improper(family, "the evidence")
     problem = Problem.of(data, family, process)
+    problem.model.require_conjugacy("log_evidence")
     if from_data := set_by_data(family):
         warn(
             f"the prior came from the data ({', '.join(from_data)}), so this evidence uses them twice: it compares "

@@ -26,10 +26,7 @@ SETTLING_SWEEPS = 4
 def move(problem: Problem, moves: tuple[public.Move, ...] | None) -> Move:
     for refused in moves or ():
         if not isinstance(refused, public.Gibbs):
-            raise ValueError(
-                f"moves holds {type(refused).__name__}, which needs a conjugate family, and "
-                f"{problem.model.description} is a Custom one: leave moves out, or pass [dpfast.moves.Gibbs()]"
-            )
+            problem.model.require_conjugacy(f"the move {type(refused).__name__}")
     return schedule.Call(iterate)
 
 

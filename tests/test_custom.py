@@ -182,7 +182,7 @@ def test_faults_in_the_users_methods_are_raised(method, wrong, error, message):
         dpfast.sample(FEW, type("Faulty", (Location,), {method: staticmethod(wrong)})(), draws=5, rng=0)
 
 
-@pytest.mark.parametrize("answer", ["log_density", "density", "predict", "predict_proba"])
+@pytest.mark.parametrize("answer", ["log_density", "density", "predict", "predict_proba", "impute"])
 def test_faults_while_answering_are_raised(posterior, answer):
     with pytest.raises(ValueError, match="must leave out missing values"):
         getattr(posterior, answer)([0.0, np.nan])
@@ -199,3 +199,8 @@ def test_what_needs_conjugacy_is_refused():
     for move in dpfast.moves.SplitMerge(), dpfast.moves.ParallelGibbs():
         with pytest.raises(ValueError, match="needs a conjugate family"):
             dpfast.sample(FEW, Location(), moves=[move])
+    for fit in dpfast.variational, dpfast.log_evidence:
+        with pytest.raises(ValueError, match="needs a conjugate family"):
+            fit(FEW, Location(), dpfast.DirichletProcess())
+    with pytest.raises(ValueError, match="Columns needs a conjugate family"):
+        dpfast.sample(FEW, dpfast.Columns({0: Location()}))

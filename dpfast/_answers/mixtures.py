@@ -139,7 +139,8 @@ class Mixtures:
     def reweighted(self, rows: Rows, atoms: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the chance that each row came from each atom."""
         with np.errstate(divide="ignore"):
-            scores = np.fmax(mixture.log_scores(self.model.kernel(rows), atoms, True), -1e9) + np.log(weights)
+            scores = np.fmax(mixture.log_scores(kernel := self.model.kernel(rows), atoms, True), -1e9) + np.log(weights)
+        kernel.check()
         chances = np.exp(scores - scores.max(axis=1, keepdims=True))
         return chances / chances.sum(axis=1, keepdims=True)
 

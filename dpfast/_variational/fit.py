@@ -90,6 +90,7 @@ def variational(
 
 
 def _check_family(problem: Problem) -> None:
+    problem.model.require_conjugacy("variational")
     kernel = problem.model.kernel(problem.take(np.arange(1)).rows)
     empty = mixture.expand(kernel, np.zeros((1, len(kernel.statistic_columns))))
     if not kernel.n_parameters or np.isnan(mixture.draw_parameters(kernel, empty, None)).all():

@@ -111,6 +111,10 @@ class Model(Family):
         """Return starting latent values, rounded ones uniform in their intervals; None where the rows need none."""
         return None
 
+    def require_conjugacy(self, purpose: str) -> None:
+        if not self.is_conjugate:
+            raise ValueError(f"{purpose} needs a conjugate family, and {self.description} is a Custom one")
+
     def fitted(
         self, rows: Rows, labels: np.ndarray, hyper: np.ndarray, rng: np.random.Generator, hints: Any = None
     ) -> np.ndarray | None:

@@ -93,6 +93,7 @@ class Block(Saved):
     @classmethod
     def of(cls, family: Family, table: Table) -> Block:
         model = family.bind(table)
+        model.require_conjugacy("Columns")
         row = model.encode(table.take(slice(1)))
         kernel = model.kernel(row, model.latent(row, np.random.default_rng(0)))
         return cls(table.names, model, kernel.width, kernel.n_parameters, kernel.n_hyper, bool(kernel.has_rounding))

@@ -79,6 +79,8 @@ class DiagonalGaussianModel(IndependentModel):
     dof: float
     scale: Any
 
+    n_shared = 1
+
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> diagonal.Diagonal:
         mean, mean_prior = self._standard_mean()
         kappa, kappa_prior = start_and_prior(self.kappa)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from dpfast._table import Table
 from dpfast.families._arguments import checked_numbers, per_column
-from dpfast.families._base import Kind, Model, Name
+from dpfast.families._base import Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import Subspace, chunks, locate, typical_rows
 from dpfast.priors import Flat, Gamma, Normal
@@ -55,6 +56,8 @@ class IndependentModel(Model):
     rounding: Rounding
     mean: Any
 
+    n_shared: ClassVar[int] = 0  # hyperparameters that belong to no one column
+
     @property
     def resolution(self) -> np.ndarray:
         return self.rounding.resolution
@@ -96,6 +99,28 @@ class IndependentModel(Model):
         d = len(self.columns)
         z = rng.normal(drawn[labels, 1 : 1 + d], drawn[labels, 1 + d : 1 + 2 * d] ** -0.5)
         return self.decode(np.where(np.isnan(rows) | fresh, self._points(z), rows))
+
+    def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
+        at, d = np.array([self.names.index(name) for name in names]), len(self.columns)
+        if not np.isin(at, self.columns).all():
+            return None
+        inner = np.searchsorted(self.columns, at)
+
+        def pick(rows: np.ndarray, shared: int = 0) -> np.ndarray:
+            """Rows hold runs of a value for each column, and then the shared ones."""
+            end = rows.shape[1] - shared
+            return np.hstack([*(rows[:, start + inner] for start in range(0, end, d)), rows[:, end:]])
+
+        changes: dict[str, Any] = {
+            name: value[at] for name, value in vars(self).items() if isinstance(value, np.ndarray) and name != "columns"
+        }
+        changes |= {
+            "names": names,
+            "columns": np.arange(len(at)),
+            "rounding": Rounding(np.zeros(len(at))),
+            "mean": Flat(),
+        }
+        return Marginal(replace(self, **changes), pick, partial(pick, shared=self.n_shared))
 
     @property
     def kinds(self) -> dict[Name, Kind]:

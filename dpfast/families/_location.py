@@ -12,6 +12,8 @@ from dpfast._table import Table
 from dpfast.families._arguments import SCALE_FLOOR, bound_mean, check_hyperparameters, check_positive, start_and_prior
 from dpfast.families._base import Costs, Family
 from dpfast.families._independent import IndependentModel, bound_variance, read_columns
+from dpfast.families._rounding import Rounding
+from dpfast.families._standardise import center_and_spread, typical_rows
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 CEILING = 1e100  # on a learned variance, in standardised units
@@ -53,12 +55,25 @@ class GaussianLocation(Family):
     def bind(self, table: Table) -> GaussianLocationModel:
         fields = read_columns(table, self.variance, self.resolution)
         center, spread = fields["center"], fields["spread"]
+        fields["rounding"] = _with_wide_lumps(fields["rounding"], table)
         return GaussianLocationModel(
             **fields,
             mean=bound_mean(Normal(center, spread) if self.mean is None else self.mean, len(center)),
             variance=bound_variance(self.variance, spread, "variance"),
             mean_variance=bound_variance(self.mean_variance, spread, "mean_variance"),
         )
+
+
+def _with_wide_lumps(rounding: Rounding, table: Table) -> Rounding:
+    """Widen each lump until it holds most of a cluster: a narrower one would shrink the variance of them all."""
+    lumps, sample = [], typical_rows(table.numbers()) if rounding.lumps else np.empty(0)
+    for column, value, width in rounding.lumps:
+        others = np.sort(sample[:, column][np.abs(sample[:, column] - value) > 0])
+        quarter = len(others) // 4
+        # The densest quarter of a normal sample spans 0.64 deviations, and that of a mixture spans more.
+        deviation = np.min(others[quarter:] - others[: len(others) - quarter]) / 0.64
+        lumps.append((column, value, float(max(width, 6 * min(deviation, center_and_spread(others)[1])))))
+    return Rounding(rounding.resolution, tuple(lumps))
 
 
 @dataclass(frozen=True, eq=False)
