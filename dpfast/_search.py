@@ -23,6 +23,7 @@ from dpfast._schedule import Tuning, proposer, upkeep
 
 GROWTH = 4
 MAX_ROUNDS = 50
+INTERVAL_POINTS = 8
 MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
 
@@ -55,7 +56,7 @@ class Seeker:
         if given is None:
             return found
         self._settle(self.problem, given)
-        return max(given, found, key=self._merit)
+        return self._better(self.problem, given, found)
 
     def _grow(self) -> State:
         sizes = [self.problem.n_rows]
@@ -72,9 +73,28 @@ class Seeker:
                 count = min(MAX_CELLS, 2 * math.isqrt(size), size // (4 + part.model.dimension // 2))
                 rival = self._settle(part, part.state(cells(part, max(2, count), self.rng), self.rng))
                 agreed = _n_major(rival) == _n_major(state) and (_n_major(state) > 1 or size > 100 * count)
-                state = max(state, rival, key=self._merit)
+                state = self._better(part, state, rival)
         assert state is not None
         return state
+
+    def _better(self, part: Problem, *states: State) -> State:
+        return max(states, key=lambda state: self._merit(state) + self._unrounding(part, state))
+
+    def _unrounding(self, part: Problem, state: State) -> float:
+        """Turn the log density at the latent values into that of their intervals.
+
+        Many tight clusters draw the latent values close, which raises their density and not the data's.
+        """
+        clusters, sizes = state.clusters(), state.cluster_sizes()
+        if not state.family.has_rounding or part.model.coarseness(clusters) < 0.05:
+            return 0.0
+        total = np.full(part.n_rows, -np.inf)
+        for _ in range(INTERVAL_POINTS):
+            kernel = part.model.kernel(part.rows, part.model.latent(part.rows, self.rng))
+            kernel.set_hyper(state.family.get_hyper())
+            np.logaddexp(total, mixture.log_mixture(kernel, clusters, sizes / INTERVAL_POINTS), out=total)
+        gains = total - mixture.log_mixture(state.family, clusters, sizes)
+        return float(np.delete(gains, state.family.incomplete_rows).sum())
 
     def _carried(self, part: Problem, state: State | None) -> np.ndarray:
         """Label the rows by the clusters found on fewer of them."""
