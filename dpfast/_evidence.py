@@ -9,6 +9,7 @@ a rising pass too low and a falling one too high, so their gap shows the error t
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,7 @@ from dpfast._problem import Problem
 from dpfast._run import Driver, warn
 from dpfast._schedule import REBUILD_ROUNDS, Tuning, proposer, upkeep
 from dpfast._search import Seeker, compact
-from dpfast.families._base import Rows, map_rows
+from dpfast.families._base import Rows
 from dpfast.families._settings import refuse_improper, set_by_data
 
 PAIRS = 6  # of a rising and a falling pass
@@ -101,7 +102,7 @@ def log_evidence(
         finally:
             for each in passes:
                 each.stop()
-    estimates = np.reshape(totals, (2, PAIRS)) + problem.log_jacobian
+    estimates = np.reshape(totals, (2, PAIRS)) + problem.log_jacobian + problem.model.log_coverage(problem.rows)
     if not np.isfinite(estimates).all():
         raise ValueError("the prior is too vague for the evidence: its draws give the data no density")
     rising, falling = estimates.mean(axis=1)
@@ -117,26 +118,28 @@ class Span:
         self.problem = problem.take(np.arange(high))
         self.seated = self.problem.state(np.zeros(high, np.intc), rng)
         self.log_ratio = self.variance = 0.0
-        self._pool: list[Rows] = []
+        self._pool: list[list[tuple[np.ndarray, np.ndarray]]] = []
 
     def moves(self, state: State, follows: bool, record: np.ndarray) -> list[Move]:
         """Return the steps that weigh the state's draws into `record`."""
         bridge = Bridge(self.seated, self.low, follows, record)
         if self.seated.latent is None:
             return [bridge]
-        target = _part(self.seated.latent, slice(self.low, None))
-        own = _part(state.latent, slice(self.low, None))
-        return [schedule.Call(lambda _: _copy(own if follows else self._fresh(), target)), bridge]
+        if follows:
+            return [schedule.Call(lambda _: _copy(state.latent, self.seated.latent)), bridge]
+        return [schedule.Call(lambda _: self._scatter()), bridge] if self.seated.family.has_rounding else [bridge]
 
-    def _fresh(self) -> Rows:
-        """Return latent values for the span's rows, uniform over their intervals."""
+    def _scatter(self) -> None:
+        """Give the span's rows new latent values, uniform over their intervals."""
         if not self._pool:
-            size = self.high - self.low
-            count = max(1, min(256, POOL_ROWS // size))
+            count = max(1, min(256, POOL_ROWS // (self.high - self.low)))
             copies = self.problem.take(np.tile(np.arange(self.low, self.high), count))
-            latent = copies.model.latent(copies.rows, self.rng)
-            self._pool = [_part(latent, slice(at * size, (at + 1) * size)) for at in range(count)]
-        return self._pool.pop()
+            pairs = list(_paired(copies.model.latent(copies.rows, self.rng), self.seated.latent))
+            self._pool = [
+                [(part.reshape(count, -1, *part.shape[1:])[at], to) for part, to in pairs] for at in range(count)
+            ]
+        for source, target in self._pool.pop():
+            target[len(target) - len(source) :] = source
 
     def add(self, follows: bool, record: np.ndarray) -> None:
         log_weights, counts, alpha, sigma = record.T
@@ -167,13 +170,12 @@ class Pass:
             raise CancelledError
 
     def run(self, rising: bool) -> float:
-        found = Seeker(self.problem, self.rng, self._watch).find(None)
-        self._draw(self.problem, found, [], self._draws(found.n_rows))
-        order = self.rng.permutation(found.n_rows)
-        problem = self.problem.take(order)
+        problem = self.problem.take(self.rng.permutation(self.problem.n_rows))
         if rising:
             return self._rise(problem)
-        return self._fall(problem, self._state(problem, found.labels()[order], _part(found.latent, order), found))
+        found = Seeker(problem, self.rng, self._watch).find(None)
+        self._draw(problem, found, [])
+        return self._fall(problem, found)
 
     def _rise(self, problem: Problem) -> float:
         below, total = self._first(problem), 0.0
@@ -235,9 +237,9 @@ class Pass:
             state.rebuild()
         return state
 
-    def _draw(self, problem: Problem, state: State, spans: list[tuple[Span, bool]], draws: int = 0) -> None:
+    def _draw(self, problem: Problem, state: State, spans: list[tuple[Span, bool]]) -> None:
         """Run the chain, and after a short burn-in weigh its draws for each span, which it may follow."""
-        draws = draws or self._draws(state.n_rows)
+        draws = self._draws(state.n_rows)
         split_merge = proposer(problem, selective=True)
         split_merge.proposals = 2
         steps = [(Gibbs(), 1), (split_merge, 1), (schedule.Rebuild(), REBUILD_ROUNDS)]
@@ -257,14 +259,16 @@ class Pass:
         self._watch(state)
 
 
-def _part(latent: Rows, rows: Any) -> Rows:
-    return map_rows(lambda part: part[rows], latent)
+def _paired(source: Rows, target: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the arrays that two sets of latent values both have. Complete, exact rows may have none."""
+    if isinstance(source, tuple) and isinstance(target, tuple):
+        for parts in zip(source, target, strict=True):
+            yield from _paired(*parts)
+    elif source is not None and target is not None:
+        yield source, target
 
 
 def _copy(source: Rows, target: Rows) -> None:
-    """Copy the leading rows that two sets of latent values have in common. Complete, exact rows may have none."""
-    if isinstance(source, tuple) and isinstance(target, tuple):
-        for parts in zip(source, target, strict=True):
-            _copy(*parts)
-    elif source is not None and target is not None:
-        target[: len(source)] = source[: len(target)]
+    """Copy the latent values of the leading rows that both have."""
+    for values, into in _paired(source, target):
+        into[: len(values)] = values[: len(into)]

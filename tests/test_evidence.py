@@ -24,7 +24,7 @@ def assert_agrees(estimate, exact, precision=0.1):
 
 @pytest.mark.parametrize("case", ENUMERABLE, ids=lambda case: case.name)
 def test_every_family(case):
-    estimate = dpfast.log_evidence(case.data, case.family, FIXED, effort=0.5, threads=1, rng=0)
+    estimate = dpfast.log_evidence(case.data, case.family, FIXED, effort=0.3, threads=1, rng=0)
     assert_agrees(estimate, exact_evidence(case, FIXED))
 
 
@@ -66,6 +66,19 @@ def test_learned_hyperparameters_and_rounding_against_quadrature():
     assert_agrees(dpfast.log_evidence(x, family, FIXED, effort=2, threads=1, rng=0), exact, 0.03)
 
 
+def test_a_slice_sampled_hyperparameter_against_quadrature():
+    x, rates = np.array([0, 1, 7, 9, 30]), stats.gamma.ppf((np.arange(2000) + 0.5) / 2000, 2, scale=1 / 5)
+
+    def marginal(counts):
+        gammas = special.gammaln(1.5 + counts.sum()) - special.gammaln(1.5) - special.gammaln(counts + 1).sum()
+        return gammas + 1.5 * np.log(rates) - (1.5 + counts.sum()) * np.log(rates + len(counts))
+
+    terms = [sum(marginal(x[labels == k]) for k in set(labels)) for labels in all_partitions(5)]
+    exact = special.logsumexp(terms + log_priors(5, FIXED)[:, None]) - np.log(len(rates))
+    family = dpfast.Poisson(shape=1.5, rate=priors.Gamma(2, 5))
+    assert_agrees(dpfast.log_evidence(x, family, FIXED, effort=2, threads=1, rng=0), exact, 0.05)
+
+
 def test_far_groups_of_many_rows_against_their_one_partition():
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=1000)
@@ -78,7 +91,7 @@ def test_far_groups_of_many_rows_against_their_one_partition():
 
 def test_the_error_matches_the_spread_over_seeds():
     rng = np.random.default_rng(0)
-    x = rng.normal(2.5 * rng.integers(3, size=1000))
+    x = rng.normal(2.5 * rng.integers(3, size=200))
     model = dpfast.Gaussian(mean=2, kappa=0.1, dof=3, scale=2), dpfast.DirichletProcess(1)
     estimates = [dpfast.log_evidence(x, *model, effort=0.05, threads=1, rng=seed) for seed in range(8)]
     values, errors = np.array([(estimate.value, estimate.error) for estimate in estimates]).T

@@ -43,6 +43,8 @@ class Binomial(Family):
     a: Setting | None = None
     b: Setting | None = None
 
+    data_defaults = ("a", "b")
+
     def __post_init__(self) -> None:
         check_setting(self.a, "a")
         check_setting(self.b, "b")

@@ -37,6 +37,8 @@ class Categorical(Family):
 
     concentration: Setting | None = None
 
+    data_defaults = ("concentration",)
+
     def __post_init__(self) -> None:
         check_setting(self.concentration, "concentration")
 

@@ -36,6 +36,8 @@ class Exponential(Family):
     rate: Setting | None = None
     resolution: Any = None
 
+    data_defaults = ("rate",)
+
     def __post_init__(self) -> None:
         check_setting(self.shape, "shape")
         check_setting(self.rate, "rate", 1e100)
@@ -103,6 +105,11 @@ class ExponentialModel(ScalarModel):
         values, reach = rows / self.units, self._widths(rows) / 2
         low = np.maximum(values - reach, 0)
         return np.ascontiguousarray(low + (values + reach - low) * rng.random(rows.shape))
+
+    def log_coverage(self, rows: np.ndarray) -> float:
+        values, widths = np.broadcast_arrays(rows / self.units, self._widths(rows))
+        cut = values < widths / 2
+        return float(np.log(0.5 + values[cut] / widths[cut]).sum())
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> rates.Exponential:
         widths = None if latent is None else self._widths(rows)

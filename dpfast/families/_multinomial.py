@@ -30,6 +30,8 @@ class Multinomial(Family):
 
     concentration: Setting | None = None
 
+    data_defaults = ("concentration",)
+
     def __post_init__(self) -> None:
         check_setting(self.concentration, "concentration")
 

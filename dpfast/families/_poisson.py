@@ -43,6 +43,8 @@ class Poisson(Family):
     rate: Setting | None = None
     exposure: float | str = 1.0
 
+    data_defaults = ("shape", "rate")
+
     def __post_init__(self) -> None:
         check_setting(self.shape, "shape")
         check_setting(self.rate, "rate", 1e100)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from dpfast.families._base import Family, Model
+from dpfast.families._columns import Columns, ColumnsModel
 from dpfast.priors import Flat
 
 
@@ -13,10 +14,10 @@ def parts(family: Any) -> Iterator[Family]:
     """Yield a family and all those within it."""
     if isinstance(family, Family):
         yield family
-        family = vars(family)
-    if isinstance(family, Mapping | tuple | list):
-        for part in family.values() if isinstance(family, Mapping) else family:
-            yield from parts(part)
+    for block in family.blocks.values() if isinstance(family, Columns) else ():
+        yield from parts(block)
+    for bound in family.blocks if isinstance(family, ColumnsModel) else ():
+        yield from parts(bound.model)
 
 
 def refuse_improper(family: Any, purpose: str) -> None:

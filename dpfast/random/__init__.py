@@ -5,6 +5,7 @@ Wherever a `process` is asked for, a number stands for the Dirichlet process wit
 
 from ._laws import alpha_for, expected_clusters, log_probability, n_clusters_pmf
 from ._measure import Mass, Measure, MeasurePosterior, measure, measure_posterior
+from ._mixture import Simulation, mixture
 from ._partition import partition, urn
 from ._weights import Sticks, dirichlet, stick_breaking
 
@@ -12,6 +13,7 @@ __all__ = [
     "Mass",
     "Measure",
     "MeasurePosterior",
+    "Simulation",
     "Sticks",
     "alpha_for",
     "dirichlet",
@@ -19,6 +21,7 @@ __all__ = [
     "log_probability",
     "measure",
     "measure_posterior",
+    "mixture",
     "n_clusters_pmf",
     "partition",
     "stick_breaking",
