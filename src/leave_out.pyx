@@ -75,12 +75,16 @@ cdef class Urn:
                 first += TILE
         return result[:family.n_rows]
 
-    def by_removal(self, Family family not None, const int[::1] labels not None, int points):
-        """Return the log mean density of each run of `points` rows, the first of which is in its cluster.
+    def by_removal(self, Family family not None, const int[::1] index not None, const int[::1] labels not None,
+                   Family probe not None, int points):
+        """Take each of the family's rows `index` out of its cluster, and score `points` rows of `probe` in its place.
 
-        Imputed values are forgotten, and so integrated out, once that row has been removed.
+        Return the log of their mean density. The probe forgets its imputed values, which are so integrated out.
         """
-        self.check(family, labels, points)
+        self.check(probe, labels, points)
+        if not (family.width == probe.width and len(index) == len(labels)
+                and 0 <= np.min(index) <= np.max(index) < family.n_rows):
+            raise ValueError("the probe and the rows do not match the family")
         result = np.zeros((len(labels), TILE))
         cdef double[:, ::1] out = result
         cdef double[::1] without = np.zeros(family.width)
@@ -93,13 +97,13 @@ cdef class Urn:
                     rows[lane], same[lane] = i * points + lane, labels[i]
                 memcpy(&without[0], &self.clusters[labels[i], 0], family.width * sizeof(double))
                 if self.sizes[labels[i]] > 1:
-                    family.load(rows, 1)
+                    family.load(&index[i], 1)
                     family.shift(&without[0], 0, -1)
                 for lane in range(points):
-                    family.forget(rows[lane])
-                family.load(rows, points)
-                family.score(&self.clusters[0, 0], family.width, self.count + 1, nobody, &self.scores[0])
-                family.score(&without[0], family.width, 1, nobody, &self.scores[labels[i] * TILE])
+                    probe.forget(rows[lane])
+                probe.load(rows, points)
+                probe.score(&self.clusters[0, 0], family.width, self.count + 1, nobody, &self.scores[0])
+                probe.score(&without[0], family.width, 1, nobody, &self.scores[labels[i] * TILE])
                 self.combine(same, points, &out[i, 0])
         top = result[:, :points].max(axis=1, keepdims=True)
         return top[:, 0] + np.log(np.exp(result[:, :points] - top).mean(axis=1))

@@ -56,3 +56,54 @@ def test_results_come_in_the_container_of_the_data(contain, tmp_path):
         assert np.isfinite(np.asarray(result)).all()
     if hasattr(data, "index"):
         assert fit.impute().data.index.equals(data.index)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    rng = np.random.default_rng(0)
+    groups = np.arange(200) % 2
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(size=200) + 10 * groups,
+            "colour": np.where((rng.random(200) < 0.9) == groups, "red", "blue"),
+            "visits": rng.poisson(3 + 30 * groups).astype(float),
+        }
+    )
+    frame.loc[:3, "colour"] = None
+    frame.loc[2:5, "visits"] = np.nan
+    family = dpfast.Columns({"size": dpfast.Gaussian(), "colour": dpfast.Categorical(), "visits": dpfast.Poisson()})
+    return frame, dpfast.sample(frame, family, draws=200, chains=1, rng=0)
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_categories_and_counts(mixed, is_new):
+    frame, fit = mixed
+    result = fit.impute(frame if is_new else None)
+    pd.testing.assert_frame_equal(result.data[6:], frame[6:])
+    assert list(result.data["colour"][:4]) == ["blue", "red", "blue", "red"]
+    np.testing.assert_allclose(result.probabilities["colour"]["red"], [0.1, 0.9, 0.1, 0.9], atol=0.1)
+    np.testing.assert_allclose(result.mean["visits"][2:6], [3, 33, 3, 33], rtol=0.2)
+    np.testing.assert_array_equal(result.data["visits"], result.mean["visits"].round())
+
+
+def test_an_unseen_category_is_left_alone(mixed):
+    frame, fit = mixed
+    new = frame[2:6].assign(colour=["green", None, "green", "red"])
+    assert list(fit.impute(new).data["colour"]) == ["green", "red", "green", "red"]
+    assert np.isfinite(fit.log_density(new)).all()
+
+
+def test_marginals_of_mixed_columns(mixed):
+    frame, fit = mixed
+    for columns in ["size"], ["colour"], ["visits", "size"]:
+        holes = {name: np.nan for name in frame if name not in columns}
+        exact = np.exp(fit.log_density(frame[:9].assign(**holes)))
+        np.testing.assert_allclose(fit.density(frame[:9], columns=columns).mean, exact, rtol=1e-9)
+
+
+def test_numbered_categories_stay_numbers():
+    x = np.array([[1, 5], [1, 5], [2, np.nan], [2, 7.0], [2, 7]])
+    fit = dpfast.sample(x, dpfast.Categorical(), draws=20, chains=1, rng=0)
+    for result in fit.impute().data, fit.impute(x).data, fit.sample_predictive(5, rng=0):
+        assert result.dtype.kind in "if"
+        assert np.isin(result[:, 1], [5, 7]).all()

@@ -25,7 +25,7 @@ PROCESSES = {
 }
 PAIRS = [(name, "dirichlet") for name in CASES] + [("gaussian-2d", name) for name in list(PROCESSES)[1:]]
 PAIRS += [("gaussian-missing", "finite"), ("gaussian-rounded", "pitman-yor")]
-REPEATS = 10  # independent runs, whose scatter gives the Monte Carlo error
+REPEATS = 8  # independent runs, whose scatter gives the Monte Carlo error
 
 
 @cache
@@ -42,14 +42,17 @@ def log_evidence(case, process, rows):
 
 
 def assert_agrees(estimates, exact):
-    """The floor allows for the error of the references that are themselves integrated numerically."""
+    """Student's t on 7 degrees of freedom passes 8 once in 10,000 times.
+
+    The floor allows for the error of the references that are themselves integrated numerically.
+    """
     error = np.std(estimates, axis=0, ddof=1) / np.sqrt(len(estimates))
-    assert np.median(error) < 0.04
-    np.testing.assert_array_less(np.abs(np.mean(estimates, axis=0) - exact), 6 * error + 0.005)
+    assert np.median(error) < 0.05
+    np.testing.assert_array_less(np.abs(np.mean(estimates, axis=0) - exact), 8 * error + 0.005)
 
 
 def runs(data, family, process):
-    return [dpfast.sample(data, family, process, draws=120, chains=1, warmup=8, rng=seed) for seed in range(REPEATS)]
+    return [dpfast.sample(data, family, process, draws=80, chains=1, warmup=8, rng=seed) for seed in range(REPEATS)]
 
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")

@@ -40,3 +40,12 @@ def test_the_response_and_the_other_rows_play_no_part(lines):
 def test_other_families_have_no_response():
     with pytest.raises(TypeError, match="Regression"):
         dpfast.sample([0.1, 0.5, 2.0], draws=2, chains=1, rng=0).predict_response([1.0])
+
+
+def test_modelled_covariates_choose_the_line():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=160) + np.repeat([-5, 5], 80)
+    family = dpfast.Columns({"u": dpfast.Gaussian(), ("u", "y"): dpfast.Regression("y")})
+    fit = dpfast.sample({"u": u, "y": np.abs(u) + 0.1 * rng.normal(size=160)}, family, draws=100, chains=1, rng=0)
+    prediction = fit.predict_response({"u": [-6.0, 4.0]})
+    np.testing.assert_allclose([prediction.lower, prediction.upper], [[5.8, 3.8], [6.2, 4.2]], atol=0.1)

@@ -41,9 +41,10 @@ def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]
     table = Schema(names, schema.named, False).match(x)
     table.named = True
     smaller = mixtures.model.marginal(names)
+    wanted = schema.names if smaller is None else tuple(smaller.model.kinds)
+    table = Schema(wanted, True, False).match(table, optional=[name for name in wanted if name not in names])
     if smaller is None:
-        others = [name for name in schema.names if name not in names]
-        return mixtures, Schema(schema.names, True, False).match(table, optional=others)
+        return mixtures, table
     statistics = smaller.statistics(np.concatenate([snapshot.statistics for snapshot in mixtures.snapshots]))
     parts = zip(
         mixtures.snapshots, np.split(statistics, mixtures.starts[1:]), smaller.hyper(mixtures.hypers), strict=True
@@ -62,5 +63,13 @@ def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
 
 def contained(schema: Schema, columns: Mapping[Name, np.ndarray], index: np.ndarray | None = None) -> Any:
     """Return columns in the order and the kind of container that the data came in."""
-    ordered = {name: columns[name] for name in schema.names if name in columns}
+    ordered = {name: plain(columns[name]) for name in schema.names if name in columns}
     return _containers.build(ordered, schema.container, schema.flat, index)
+
+
+def plain(values: np.ndarray) -> np.ndarray:
+    """Give categories that are all numbers, or all booleans, an array of that type."""
+    if values.dtype == object and not isinstance(values[0], str):
+        narrowed = np.array(values.tolist())
+        return narrowed if narrowed.dtype.kind in "biuf" else values
+    return values

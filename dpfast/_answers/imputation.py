@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._answers.columns import contained
+from dpfast._answers.columns import contained, plain
 from dpfast._answers.draws import Draws
 from dpfast._answers.interval import ends, fewest_draws
 from dpfast._answers.mixtures import CHUNK_CELLS, Mixtures, spread, take
@@ -93,7 +93,12 @@ def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
                 each.append(_simulate(model, rows, row, atoms, mass.searchsorted([positions * mass[-1]]), rng))
             yield part, {name: np.concatenate([columns[name] for columns in each]) for name in each[0]}
 
-    return _summarise(model, _ordered(model.decode(rows), table.names), complete, table.filled, level)
+    observed = _ordered(model.decode(rows), table.names)
+    for name in observed:
+        if model.kinds[name] == "category":  # decoding would lose those that the data did not have
+            column = table._column(table._index(name))
+            observed[name] = np.where(column.missing, np.array(None), column.decoded())
+    return _summarise(model, observed, complete, table.filled, level)
 
 
 def _ordered(columns: Columns, names: tuple[Name, ...]) -> Columns:
@@ -132,6 +137,7 @@ def _summarise(
     for name, chances in probabilities.items():
         probabilities[name] = chances = {key: chances[key] for key in sorted(chances, key=str)}
         likeliest[name][places[name]] = np.array(list(chances), object)[np.argmax(list(chances.values()), axis=0)]
+        likeliest[name] = plain(likeliest[name])
     data, mean, lower, upper = (fill(likeliest | {name: v[i] for name, v in numbers.items()}) for i in range(4))
     return Imputation(data, mean, lower, upper, missing, probabilities)
 

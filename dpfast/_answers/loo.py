@@ -57,7 +57,7 @@ def leave_one_out(draws: Draws) -> LeaveOneOut:
         count += 1
     # The logarithm of a mean falls short by half its relative variance, which adds up over many rows.
     relative_variance = (count * np.exp(squares - 2 * total) - 1) / max(count - 1, 1)
-    pointwise = np.log(count) - total - relative_variance / 2
+    pointwise = np.log(count) - total - relative_variance / 2 + problem.model.log_interval_shares(problem.rows)
     step = max(1, 8 * CHUNK_CELLS // len(problem.schema.names))
     for start in range(0, problem.n_rows if problem.log_jacobian else 0, step):
         table = decoded(problem.model, problem.schema, take(problem.rows, slice(start, start + step)))
@@ -122,16 +122,17 @@ def _at_latent(chain: Chain, rng: np.random.Generator) -> np.ndarray:
         part = index[start : start + step]
         rows = take(problem.rows, part.repeat(points))
         latent = problem.model.latent(rows, rng)
-        _overwrite(latent, take(state.latent, part), points)
+        _overwrite(latent, state.latent, part, points)
         probe = problem.model.kernel(rows, latent)
         probe.set_hyper(hyper)
-        result[part] = urn.by_removal(probe, labels[part], points)
+        result[part] = urn.by_removal(family, part.astype(np.intc), labels[part], probe, points)
     return result
 
 
-def _overwrite(latent: Rows, own: Rows, stride: int) -> None:
+def _overwrite(latent: Rows, own: Rows, index: np.ndarray, stride: int) -> None:
+    """Put the chain's own latent rows first in each run. Sparse data keep theirs by entry, and are never rounded."""
     if isinstance(latent, tuple):
         for block, own_block in zip(latent, own, strict=True):
-            _overwrite(block, own_block, stride)
-    elif latent is not None:
-        latent[::stride] = own
+            _overwrite(block, own_block, index, stride)
+    elif np.ndim(latent) == 2:
+        latent[::stride] = own[index]

@@ -16,9 +16,9 @@ FEWEST_DRAWS, MOST_DRAWS = 8, 2000
 
 def predict_response(mixtures: Mixtures, x: Any, level: float) -> Interval:
     model, schema = mixtures.model, mixtures.schema
-    response = getattr(model, "response", None)
+    response = model.response
     if response is None:
-        raise TypeError(f"predict_response needs family=dpfast.Regression(...), and this is a {model.description}")
+        raise TypeError(f"predict_response needs a family with one dpfast.Regression, and this is: {model.description}")
     table = schema.match(x, optional=[response])
     if others := [name for name in schema.names if name != response]:
         table = schema.match(table.select(others), optional=[response])  # a response that is there plays no part

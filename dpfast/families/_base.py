@@ -65,6 +65,11 @@ class Model(Family):
         return self
 
     @property
+    def response(self) -> Name | None:
+        """The column that the model regresses on others, if there is just one."""
+        return None
+
+    @property
     def given(self) -> tuple[Name, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "given")
 
@@ -131,6 +136,10 @@ class Model(Family):
 
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         """Return what turns the kernel's log density of each row into one in the user's units."""
+        return 0.0
+
+    def log_interval_shares(self, rows: Rows) -> float | np.ndarray:
+        """Return the log share of each row's rounding intervals that lies where values are possible."""
         return 0.0
 
     def response_moments(self, rows: Rows, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ import numbers
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from dpfast._archive import Saved
 from dpfast._core import columns
 from dpfast._table import Table, as_table
-from dpfast.families._base import Costs, Family, Kind, Model, Name, Rows
+from dpfast.families._base import Costs, Family, Kind, Marginal, Model, Name, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +89,7 @@ class Block(Saved):
     width: int
     n_parameters: int
     n_hyper: int
+    n_statistics: int
     has_rounding: bool
 
     @classmethod
@@ -96,7 +98,8 @@ class Block(Saved):
         model.require_conjugacy("Columns")
         row = model.encode(table.take(slice(1)))
         kernel = model.kernel(row, model.latent(row, np.random.default_rng(0)))
-        return cls(table.names, model, kernel.width, kernel.n_parameters, kernel.n_hyper, bool(kernel.has_rounding))
+        sizes = kernel.width, kernel.n_parameters, kernel.n_hyper, len(kernel.statistic_columns)
+        return cls(table.names, model, *sizes, bool(kernel.has_rounding))
 
     @property
     def modelled(self) -> list[Name]:
@@ -141,6 +144,36 @@ class ColumnsModel(Model):
 
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         return sum(block.model.log_jacobian(table.select(block.names)) for block in self.blocks)
+
+    def log_interval_shares(self, rows: Rows) -> float | np.ndarray:
+        return sum(block.model.log_interval_shares(part) for block, part in zip(self.blocks, rows, strict=True))
+
+    @property
+    def response(self) -> Name | None:
+        responses = [block.model.response for block in self.blocks if block.model.response is not None]
+        return responses[0] if len(responses) == 1 else None
+
+    def response_moments(self, rows: Rows, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = zip(self._split(drawn, "n_parameters"), rows, strict=True)
+        model, own, part = next((b.model, own, part) for (b, part), own in parts if b.model.response is not None)
+        return model.response_moments(own, part)
+
+    def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
+        """Drop the blocks that model none of the columns, and shrink those that can be."""
+        blocks, parts = [], {}
+        for at, block in enumerate(self.blocks):
+            if own := tuple(name for name in names if name in block.modelled):
+                parts[at] = block.model.marginal(own) or Marginal(block.model, np.asarray, np.asarray)
+                blank = {name: [np.nan] for name in parts[at].model.kinds}
+                blocks.append(block if parts[at].model is block.model else Block.of(parts[at].model, as_table(blank)))
+
+        def project(matrix: np.ndarray, size: str, which: str) -> np.ndarray:
+            pieces = [piece for _, piece in self._split(matrix, size)]
+            return np.hstack([getattr(part, which)(pieces[at]) for at, part in parts.items()])
+
+        model = ColumnsModel(tuple(dict.fromkeys(name for block in blocks for name in block.names)), tuple(blocks))
+        statistics = partial(project, size="n_statistics", which="statistics")
+        return Marginal(model, statistics, partial(project, size="n_hyper", which="hyper")) if blocks else None
 
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
         if not all(block.n_parameters for block in self.blocks):
