@@ -77,6 +77,17 @@ def test_one_blob_is_one_cluster(family, n, d):
     assert fit(np.random.default_rng(1).normal(size=(n, d)), family, draws=40).clustering().n_clusters == 1
 
 
+@pytest.mark.parametrize("family", [GaussianLocation(), DiagonalGaussian(), dpfast.Gaussian()])
+def test_warm_up_is_not_drawn_to_a_cloud_on_coarse_values(family):
+    x = np.round(0.7 * np.random.default_rng(1).normal(size=(2000, 2)) + 5 * (np.arange(2000) % 2)[:, None])
+    assert dpfast.sample(x, family, draws=5, warmup=5, chains=8, rng=0).n_clusters.max() < 7
+
+
+def test_warm_up_is_not_drawn_to_a_cloud_of_equal_clusters():
+    x = np.random.default_rng(3).normal(size=2000)
+    assert dpfast.sample(x, GaussianLocation(), draws=1, warmup=1, chains=8, rng=0).n_clusters.max() < 15
+
+
 @FAMILIES
 def test_results_follow_the_units(family):
     x = two_groups(family)

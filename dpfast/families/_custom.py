@@ -117,15 +117,15 @@ class CustomModel(Model):
             )
         return result
 
-    def log_scores(self, rows: np.ndarray, clusters: np.ndarray, hyper: np.ndarray) -> np.ndarray:
-        """Return log likelihoods and, for an empty cluster, the log of their mean over draws from the prior."""
-        result, occupied = np.empty((len(rows), len(clusters))), clusters[:, 0] > 0
-        if occupied.any():
-            result[:, occupied] = self.log_likelihoods(rows, clusters[occupied])
-        if not occupied.all():
-            rng, batches = np.random.default_rng(zlib.crc32(hyper.tobytes())), 1 if len(hyper) else FIXED_PRIOR_BATCHES
-            result[:, ~occupied] = self._log_prior_predictive(rows, hyper, batches, rng)[:, np.newaxis]
-        return result
+    def log_prior_predictive(self, rows: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+        """Return the log of each row's mean likelihood over draws from the prior."""
+        rng, batches = np.random.default_rng(zlib.crc32(hyper.tobytes())), 1 if len(hyper) else FIXED_PRIOR_BATCHES
+        total = np.full(len(rows), -np.inf)
+        for _ in range(batches):
+            scores = np.maximum(self.log_likelihoods(rows, self.from_prior(PRIOR_DRAWS, hyper, rng)), -1e300)
+            top = scores.max(axis=1, keepdims=True)
+            total = np.logaddexp(total, top[:, 0] + np.log(np.exp(scores - top).mean(axis=1) / batches))
+        return total
 
     def update(self, rows: np.ndarray, labels: np.ndarray, clusters: np.ndarray, hyper: np.ndarray, rng: Any) -> None:
         """Step each cluster's parameters, in place."""
@@ -187,14 +187,6 @@ class CustomModel(Model):
     @property
     def costs(self) -> Costs:
         return Costs(40.0 + 20 * len(self.names), 10_000.0, 20_000.0)
-
-    def _log_prior_predictive(self, rows: np.ndarray, hyper: np.ndarray, batches: int, rng: Any) -> np.ndarray:
-        total = np.full(len(rows), -np.inf)
-        for _ in range(batches):
-            scores = np.maximum(self.log_likelihoods(rows, self.from_prior(PRIOR_DRAWS, hyper, rng)), -1e300)
-            top = scores.max(axis=1, keepdims=True)
-            total = np.logaddexp(total, top[:, 0] + np.log(np.exp(scores - top).mean(axis=1) / batches))
-        return total
 
     def _shown(self, rows: np.ndarray) -> np.ndarray:
         view = rows[:, 0] if self.flat else rows[:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,8 +30,8 @@ class GaussianLocation(Family):
     Parameters
     ----------
     variance : number, (d,) array or `priors.Gamma`
-        Shared by all clusters. The prior is on the variance itself: by default gamma, of shape 1/2 and with
-        half the column's variance for its mean.
+        Shared by all clusters. The prior is on the variance itself: by default exponential, with the
+        column's variance for its mean.
     mean : number, (d,) array, `priors.Normal` or `priors.Flat`
         By default normal, with the column's mean and variance.
     mean_variance : number, (d,) array or `priors.Gamma`
@@ -85,7 +86,7 @@ class GaussianLocationModel(IndependentModel):
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> location.Location:
         mean, mean_prior = self._standard_mean()
-        variance, variance_prior = self._start_and_prior(self.variance, 0.5, (0.5, 1, CEILING, SCALE_FLOOR))
+        variance, variance_prior = self._start_and_prior(self.variance, 0.5, (1, 1, CEILING, SCALE_FLOOR))
         least = 2 * np.maximum(variance, 1)
         spread, spread_prior = self._start_and_prior(self.mean_variance, 2 * least, (-0.5, 0, CEILING, least))
         hyper = np.concatenate([mean, variance, spread])
@@ -109,6 +110,10 @@ class GaussianLocationModel(IndependentModel):
     def n_learned(self) -> int:
         # The variance is left out: the rows pin it down, however many clusters there are.
         return len(self.columns) * sum(not isinstance(value, np.ndarray) for value in (self.mean, self.mean_variance))
+
+    def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
+        # Where clusters of one shape overlap, counting the likely labellings counts each partition up to K! times.
+        return -self.n_learned / 2 * math.log(len(sizes)) - math.lgamma(len(sizes) + 1)
 
     def _start_and_prior(self, value: Any, start: Any, default: tuple[Any, ...]) -> tuple[np.ndarray, Any]:
         if value is None:

@@ -4,7 +4,7 @@ A cluster holds its number of rows, their log likelihood, and then its parameter
 form. The contract's methods cannot raise, so an error in Python is kept, the results are NaN, and `check` raises it.
 """
 
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,8 +24,23 @@ cdef enum:
     HEADER = 2
 
 
-def unpacked_scores(model, rows, Py_ssize_t width, bytes clusters, bytes hyper):
-    return model.log_scores(rows, np.frombuffer(clusters).reshape(-1, width), np.frombuffer(hyper))
+def scorer(model, rows, Py_ssize_t width):
+    """Python scores all the rows at once. Callers turn between two sets of clusters tile by tile, so keep two."""
+    @lru_cache(1)
+    def of_empty(bytes hyper):
+        return model.log_prior_predictive(rows, np.frombuffer(hyper))[:, np.newaxis]
+
+    @lru_cache(2)
+    def scores(bytes table, bytes hyper):
+        clusters = np.frombuffer(table).reshape(-1, width)
+        result, occupied = np.empty((len(rows), len(clusters))), clusters[:, 0] > 0
+        if occupied.any():
+            result[:, occupied] = model.log_likelihoods(rows, clusters[occupied])
+        if not occupied.all():
+            result[:, ~occupied] = of_empty(hyper)
+        return result
+
+    return scores
 
 
 @cython.final
@@ -39,8 +54,7 @@ cdef class Custom(Family):
     def __init__(self, model, rows, Py_ssize_t n_values, hyper):
         Family.__init__(self, len(rows), HEADER + n_values, 0, HEADER + n_values, hyper)
         self.model, self.rows, self.learns = model, rows, self.n_hyper > 0
-        # Python scores all the rows at once, while callers turn between two sets of clusters tile by tile.
-        self.scores = lru_cache(2)(partial(unpacked_scores, model, rows, self.width))
+        self.scores = scorer(model, rows, self.width)
 
     def check(self):
         if self.error is not None:
