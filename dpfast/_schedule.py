@@ -113,7 +113,9 @@ def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None
     if not problem.model.is_conjugate:
         return Tuning(chances)
     n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
-    visited = (chances.mean() + 1) / 256
+    sizes = state.cluster_sizes()
+    eager = sizes[sizes <= public.Gibbs().large].sum() / n  # rows of small clusters are always visited
+    visited = eager + (1 - eager) * (chances.mean() + 1) / 256
     sweep = n * (1 + visited * (20 + 50 * visited + count * costs.score)) + 2 * costs.refresh
 
     proposal, success = 4 * costs.refresh + n / count * (5 + costs.score), 0.02
