@@ -168,11 +168,12 @@ class RegressionModel(Model):
         level, slopes, variance = self._lines(drawn)
         coefficients = np.zeros((len(drawn), len(self.names)))
         coefficients[:, kept] = slopes * (self._unit / self.spread[kept])
-        return {
+        named = {
             "intercept": self.center[at] + self._unit * level - coefficients @ self.center,
             "coefficients": np.delete(coefficients, at, axis=1),
             "variance": self._unit * (self._unit * variance),
         }
+        return {name: value for name, value in named.items() if value.shape[1:] != (0,)}
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
         return dict(zip(self.names, rows.T, strict=True))
