@@ -292,7 +292,11 @@ def _starting_labels(problem: Problem, init: Any, rng: np.random.Generator) -> n
             raise ValueError(f'init must be "one", "singletons" or integer labels, not {init!r}')
         return np.zeros(n, np.intc) if init == "one" else np.arange(n) % int(min(n, most))
     labels = np.asarray(init.clustering().labels if hasattr(init, "clustering") else getattr(init, "labels", init))
-    if labels.dtype.kind not in "biuf" or labels.ndim != 1 or np.any(labels != np.round(labels + 0)):
+    if (
+        labels.dtype.kind not in "biuf"
+        or labels.ndim != 1
+        or not np.all(np.isfinite(labels) & (labels == np.floor(labels)))
+    ):
         raise ValueError('init must be "one", "singletons" or integer labels, one for each row')
     if len(labels) != n:
         raise ValueError(f"init has {len(labels):,} labels, and data has {n:,} rows")

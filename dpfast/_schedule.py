@@ -50,7 +50,7 @@ def proposer(problem: Problem, scans: int = 0, *, selective: bool = False) -> Sp
     return SplitMerge(
         scans=scans or 3,
         guided=guided,
-        growth=0.25 if d < 5 else 1.0,
+        growth=1.0 if d >= 5 and (selective or d >= 32) else 0.25,
         survival=1 / 64 if selective else 1.0,
         pilot=128 + 16 * d,
     )

@@ -132,11 +132,11 @@ class Seeker:
 
     def _merit(self, state: State) -> float:
         """Approximate the log posterior mass of the partitions around this one."""
-        # Dividing by the chance of these labels given the clusters counts all the labellings like them. The last
-        # term stands for the volume of the hyperparameters, which shrinks as more clusters pin them down.
+        # Dividing by the chance of these labels given the clusters counts all the labellings like them.
         spread = mixture.log_mixture(state.family, state.clusters(), state.cluster_sizes(), state.labels()).sum()
         prior = self.problem.process.log_prior((state.alpha, state.sigma))
-        return state.log_joint() + spread + prior - self.problem.model.n_learned / 2 * math.log(state.n_clusters)
+        prior += self.problem.model.log_hyper_mass(state.family.get_hyper(), state.cluster_sizes())
+        return state.log_joint() + spread + prior
 
 
 def _n_major(state: State) -> int:

@@ -10,7 +10,6 @@ class Gaussian(DenseFamily):
         self,
         values: np.ndarray,
         hyper: np.ndarray,
-        dof: float,
         prior: GaussianPrior,
         widths: np.ndarray | None = None,
         **reading: Any,

@@ -4,5 +4,12 @@ class GaussianPrior:
     d: int
     learns: bool
     def __init__(
-        self, d: int, kappa: Any = None, mean: Any = None, wishart: Any = None, multiple: Any = None, floor: float = 0
+        self,
+        d: int,
+        kappa: Any = None,
+        mean: Any = None,
+        wishart: Any = None,
+        multiple: Any = None,
+        dof: Any = None,
+        floor: float = 0,
     ) -> None: ...

@@ -164,6 +164,10 @@ class Model(Family):
         """The number of free values among the hyperparameters."""
         return 0
 
+    def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
+        """Approximate the log prior mass of the hyperparameters that clusters of these sizes leave open."""
+        return float(-self.n_learned / 2 * np.log(len(sizes)))
+
     def coarseness(self, clusters: np.ndarray) -> float:
         """Return, from 0 to 1, how much the rounding of the data matters to these clusters."""
         return 1.0

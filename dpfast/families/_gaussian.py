@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,6 @@ from dpfast._core import gaussian, gaussian_rows
 from dpfast._core.gaussian_prior import GaussianPrior
 from dpfast._table import Table
 from dpfast.families._arguments import (
-    DEFAULT_KAPPA,
     SCALE_FLOOR,
     bound_mean,
     check_hyperparameters,
@@ -46,9 +46,9 @@ class Gaussian(Family):
     mean : number, (d,) array, `priors.Normal` or `priors.Flat`
         By default, the centre of the data.
     kappa : number or `priors.Gamma`
-        By default, ``Gamma(0.5, 0.5, upper=0.5)``.
+        By default ``Gamma(0.5, 0.5, upper)``, with ``upper`` = d / 150 kept between 0.02 and 0.5.
     dof : number above d - 1
-        By default, d + 2.
+        By default d + 2 or, with more than four columns and the default `scale`, learned from there up.
     scale : number, (d,) array, (d, d) array, `priors.Wishart` or `priors.Gamma`
         A number or a gamma variate multiplies the identity, and a vector is the diagonal. By default it is
         learned, under a Wishart prior centred on the variances of the columns.
@@ -91,9 +91,12 @@ class Gaussian(Family):
         if rounding and space.basis is not None:
             raise ValueError("resolution needs more rows than columns, or a given scale")
 
-        # With few rows for each column, neither a whole scale matrix nor whole covariances can be learned.
+        # With few rows for each column, a whole scale matrix cannot be learned.
         sparse = self.scale is None and n < 3 * space.rank and space.rank > 1
-        dof = self.dof if self.dof is not None else space.rank + 2 + sparse * 2 * (3 * space.rank - n)
+        dof = most_dof = self.dof if self.dof is not None else space.rank + 2
+        if self.dof is None and self.scale is None:
+            # Many columns make a covariance costly to learn: let the clusters pool theirs, as far as they agree.
+            most_dof = dof + space.rank * min(16, max(0, space.rank - 4) / 2)
         if dof <= space.rank - 1:
             raise ValueError(f"dof must be above {space.rank - 1}, one less than the number of columns, not {dof}")
         scale = self.scale
@@ -104,8 +107,9 @@ class Gaussian(Family):
                 raise ValueError(f"the Wishart prior of scale needs dof above {d - 1}, not {scale.dof}")
             scale = Wishart(scale.dof, _scale_matrix(np.asarray(scale.scale), d))
         mean = bound_mean(space.center if self.mean is None else self.mean, d)
-        kappa = DEFAULT_KAPPA if self.kappa is None else self.kappa
-        return GaussianModel(table.names, space, rounding, mean, kappa, float(dof), scale, sparse)
+        # The cap keeps one blob from passing as several groups. Each column adds its own share of that cost.
+        kappa = Gamma(0.5, 0.5, min(0.5, max(0.02, space.rank / 150))) if self.kappa is None else self.kappa
+        return GaussianModel(table.names, space, rounding, mean, kappa, scale, sparse, float(dof), float(most_dof))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +121,10 @@ class GaussianModel(Model):
     rounding: Rounding
     mean: Any
     kappa: float | Gamma
-    dof: float
     scale: Any
     spherical: bool
+    dof: float
+    most_dof: float  # where this is greater, log dof is learned between the two
 
     @property
     def resolution(self) -> np.ndarray:
@@ -137,7 +142,7 @@ class GaussianModel(Model):
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> gaussian.Gaussian:
         hyper, prior = self._compiled_prior
         widths = self._widths(rows) if self.rounding and latent is not None else None
-        return gaussian.Gaussian(rows, hyper, self.dof, GaussianPrior(**prior), widths, latent=latent, **self._reading)
+        return gaussian.Gaussian(rows, hyper, GaussianPrior(**prior), widths, latent=latent, **self._reading)
 
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         return self.space.log_jacobian(table.numbers())
@@ -182,9 +187,11 @@ class GaussianModel(Model):
             named["mean"] = self.space.points(hyper[:, 1 : 1 + d])
         if not isinstance(self.scale, np.ndarray):
             scale = np.zeros((len(hyper), d, d))
-            scale[:, *self._lower] = scale[:, *self._lower[::-1]] = hyper[:, 1 + d :]
+            scale[:, *self._lower] = scale[:, *self._lower[::-1]] = hyper[:, 1 + d : -1]
             # A matrix for each draw over thousands of columns would not fit: give the multiple alone.
             named["scale"] = self.space.matrices(scale) if self.space.basis is None else scale[:, 0, 0]
+        if self.dof < self.most_dof:
+            named["dof"] = d + hyper[:, -1]
         return named
 
     def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
@@ -194,22 +201,27 @@ class GaussianModel(Model):
         if np.linalg.matrix_rank(loadings, 1e-6) < len(at):
             return None
 
+        end = 1 + d + len(self._lower[0])
+
         def project(rows: np.ndarray) -> np.ndarray:
-            """Statistics and hyperparameters are each a number, a vector and a packed matrix."""
+            """Statistics and hyperparameters are each a number, a vector and a packed matrix; then comes dof - d."""
             matrices = np.zeros((len(rows), d, d))
-            matrices[:, *self._lower] = matrices[:, *self._lower[::-1]] = rows[:, 1 + d :]
+            matrices[:, *self._lower] = matrices[:, *self._lower[::-1]] = rows[:, 1 + d : end]
             packed = (loadings.T @ matrices @ loadings)[:, *np.tril_indices(len(at))]
-            return np.hstack([rows[:, :1], rows[:, 1 : 1 + d] @ loadings, packed])
+            return np.hstack([rows[:, :1], rows[:, 1 : 1 + d] @ loadings, packed, rows[:, end:]])
 
         smaller, exact = whole_space(space.center[at], space.spread[at]), Rounding(np.zeros(len(at)))
-        model = GaussianModel(names, smaller, exact, Flat(), self.kappa, self.dof - d + len(at), None, True)
+        dof = self.dof - d + len(at)
+        model = GaussianModel(names, smaller, exact, Flat(), self.kappa, None, True, dof, dof)
         return Marginal(model, project, project)
 
     @property
     def costs(self) -> Costs:
         d = self.space.rank
         refresh = 40 + 15 * d + 1.5 * d**2 + 0.06 * d**3
-        return Costs(2.3 + 0.05 * d + 0.02 * d**2, refresh, 100 + 3 * refresh + 3 * d**2)
+        return Costs(
+            2.3 + 0.05 * d + 0.02 * d**2, refresh, 100 + (4 if self.dof < self.most_dof else 3) * refresh + 3 * d**2
+        )
 
     @property
     def dimension(self) -> int:
@@ -219,6 +231,17 @@ class GaussianModel(Model):
     def n_learned(self) -> int:
         whole_matrix = isinstance(self.scale, Wishart) or (self.scale is None and not self.spherical)
         return len(self._lower[0]) if whole_matrix else 1
+
+    def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
+        if self.scale is not None or self.spherical:
+            return super().log_hyper_mass(hyper, sizes)
+        # A cluster tells about as much about the scale as min(its size, dof) rows would.
+        d, weight = self.space.rank, self._prior_weight
+        dof, scale = d + hyper[-1], np.zeros((d, d))
+        scale[self._lower] = hyper[1 + d : -1] / dof
+        levels = np.maximum(np.linalg.eigvalsh(scale), SCALE_FLOOR / dof)
+        rows = weight + np.sum(sizes * dof / (sizes + dof))
+        return float(weight * np.sum(np.log(levels) / 2 - levels) - self.n_learned / 2 * np.log(rows))
 
     def coarseness(self, clusters: np.ndarray) -> float:
         d = self.space.rank
@@ -244,7 +267,7 @@ class GaussianModel(Model):
         """Return the initial hyperparameters and the arguments of `GaussianPrior`, in the model's coordinates."""
         space, d = self.space, self.space.rank
         prior: dict[str, Any] = {"d": d, "floor": SCALE_FLOOR}
-        kappa, mean, scale = self.kappa, self.mean, self.scale
+        kappa, mean, scale, dof = self.kappa, self.mean, self.scale, math.sqrt(self.dof * self.most_dof)
         if isinstance(kappa, Gamma):
             prior["kappa"], kappa = (kappa.shape, kappa.rate, kappa.upper), kappa.typical
         if isinstance(mean, Normal) and space.basis is not None:
@@ -268,12 +291,18 @@ class GaussianModel(Model):
             unit = standardised(np.asarray(scale.scale))
             prior["wishart"], start = (scale.dof, np.linalg.inv(unit)[self._lower]), scale.dof * unit
         else:
-            start = np.eye(d) * self.dof / 2
+            start, prior["dof"] = np.eye(d) * dof / 2, (self.dof, self.most_dof)
+            weight = self._prior_weight
             if self.spherical:
-                prior["multiple"] = 0.5, 1 / self.dof, np.inf, np.eye(d)[self._lower]
+                prior["multiple"] = weight / 2, weight, np.inf, np.eye(d)[self._lower]
             else:
-                prior["wishart"] = d, (np.eye(d) * 2 * d / self.dof)[self._lower]
-        return np.concatenate([[kappa], mean, start[self._lower]]), prior
+                prior["wishart"] = weight, (np.eye(d) * 2 * weight)[self._lower]
+        return np.concatenate([[kappa], mean, start[self._lower], [dof - d]]), prior
+
+    @property
+    def _prior_weight(self) -> float:
+        """The degrees of freedom of the default prior on scale / dof, whose mean is I / 2."""
+        return 7 + (1 if self.spherical else self.space.rank)
 
 
 def _too_wide(table: Table) -> ValueError:

@@ -1,6 +1,6 @@
 """Gaussian clusters: Σ ~ inverse Wishart(ν, Ψ) and μ ~ N(m, Σ / κ).
 
-hyper       κ, m, Ψ
+hyper       κ, m, Ψ, ν - d
 statistics  count, mean, scatter about the mean
 cache       six terms for `vector.student`, log |Ψₙ|, mₙ, the factor of Ψₙ
 parameters  log normaliser, μ, the factor of Σ
@@ -50,13 +50,13 @@ cdef class Gaussian(DenseFamily):
     cdef double[::1] scratch, drawn
     cdef Memo[MEMO] memo
 
-    def __init__(self, values, hyper, double dof, GaussianPrior prior, widths=None, **reading):
+    def __init__(self, values, hyper, GaussianPrior prior, widths=None, **reading):
         """`widths` are those of the intervals that the values stand for, standardised; 0 where exact."""
         cdef Py_ssize_t d = prior.d, size = d + packed(d)
         DenseFamily.__init__(self, values, 1 + size, MEAN + size, 1 + size, hyper, **reading)
-        if self.d != d or len(hyper) != 1 + size:
+        if self.d != d or len(hyper) != 2 + size:
             raise ValueError("the prior does not match the data")
-        self.prior, self.dof, self.cache_at, self.learns = prior, dof, 1 + size, prior.learns
+        self.prior, self.cache_at, self.learns = prior, 1 + size, prior.learns
         self.marginal = Marginal(d)
         self.scratch, self.drawn = np.zeros((d + 1) * TILE), np.zeros(1 + size)
         self.has_rounding = widths is not None and self.has_latent
@@ -74,6 +74,9 @@ cdef class Gaussian(DenseFamily):
         return True
 
     cdef void prepare(self) noexcept nogil:
+        if self.dof != self.d + self.hyper[self.cache_at]:
+            self.dof = self.d + self.hyper[self.cache_at]
+            memset(self.memo, 0, sizeof(self.memo))
         memcpy(&self.drawn[0], &self.hyper[0] + 1 + self.d, packed(self.d) * sizeof(double))
         factorise(self.d, &self.drawn[0], &self.scratch[0])
         self.log_prior_determinant = log_determinant(self.d, &self.drawn[0])
@@ -228,7 +231,7 @@ cdef class Gaussian(DenseFamily):
         for k in range(count):
             self.draw(clusters + k * stride, rng, &self.drawn[0])
             self.prior.observe(&self.hyper[0], &self.drawn[0] + 1)
-        self.prior.finish(&self.hyper[0], self.dof, rng)
+        self.prior.finish(&self.hyper[0], rng)
         self.prepare()
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:

@@ -1,27 +1,32 @@
-"""Gibbs steps on κ, m and Ψ, given a draw of each occupied cluster's μ and Σ."""
+"""Steps on κ, m, Ψ and ν, given a draw of each occupied cluster's μ and Σ."""
 
 import numpy as np
 
 cimport cython
+from libc.math cimport log
 from libc.string cimport memcpy, memset
 
-from dpfast._core.triangular cimport add_inverse, diagonal, draw_factor, draw_solution, factorise, packed, quadratic
-from dpfast._core.variates cimport truncated_gamma
+from dpfast._core.special cimport log_gamma
+from dpfast._core.triangular cimport (add_inverse, diagonal, draw_factor, draw_solution, factorise, log_determinant,
+                                      packed, quadratic)
+from dpfast._core.variates cimport exponential, truncated_gamma, uniform
 from dpfast._core.vector cimport vector
 
 
 @cython.final
 cdef class GaussianPrior:
-    def __init__(self, int d, kappa=None, mean=None, wishart=None, multiple=None, double floor=0):
+    def __init__(self, int d, kappa=None, mean=None, wishart=None, multiple=None, dof=None, double floor=0):
         """What is left out is fixed. Matrices are packed.
 
         kappa     (shape, rate, upper) of a gamma prior
         mean      (centres, precisions) of independent normal priors; precision 0 is flat
         wishart   (dof, inverse of the scale) of a Wishart prior on Ψ
         multiple  (shape, rate, upper, B): Ψ is B, a diagonal matrix, times a gamma variate
+        dof       (least, most): log ν is uniform between them, and the prior above is that of Ψ / ν
         floor     the prior is restricted to Ψ with every eigenvalue above it
         """
         self.d, self.floor = d, floor
+        self.least_dof, self.most_dof = dof or (0, 0)
         self.learns_kappa, self.learns_mean = kappa is not None, mean is not None
         self.learns_matrix, self.learns_multiple = wishart is not None, multiple is not None
         self.learns = d and (self.learns_kappa or self.learns_mean or self.learns_matrix or self.learns_multiple)
@@ -38,7 +43,7 @@ cdef class GaussianPrior:
         self.pull, self.scratch = np.zeros(d + 1), np.zeros(3 * d + 1)
 
     cdef void begin(self) noexcept nogil:
-        self.count = self.spread = 0
+        self.count = self.spread = self.log_determinants = 0
         memset(&self.precision[0], 0, packed(self.d) * sizeof(double))
         memset(&self.pull[0], 0, self.d * sizeof(double))
 
@@ -50,6 +55,7 @@ cdef class GaussianPrior:
         for j in range(d):
             delta[j] = normal[j] - hyper[1 + j]
         self.count += 1
+        self.log_determinants += log_determinant(d, factor)
         self.spread += quadratic(d, factor, delta, y)
         if self.learns_mean:
             for j in range(d):
@@ -59,16 +65,25 @@ cdef class GaussianPrior:
                 self.pull[j] += delta[j]
         add_inverse(d, &self.precision[0], 1, factor, delta)
 
-    cdef void finish(self, double* hyper, double dof, bitgen_t* rng) noexcept nogil:
+    cdef void finish(self, double* hyper, bitgen_t* rng) noexcept nogil:
+        cdef double* scale = hyper + 1 + self.d
+        cdef double dof = self.d + scale[packed(self.d)]
         if self.learns_kappa:
             hyper[0] = truncated_gamma(rng, self.kappa_shape + 0.5 * self.count * self.d,
                                        self.kappa_rate + 0.5 * self.spread, self.kappa_upper)
         if self.learns_mean:
             self.draw_mean(hyper, rng)
-        if self.learns_matrix:
-            self.draw_matrix(hyper + 1 + self.d, dof, rng)
-        if self.learns_multiple:
-            self.draw_multiple(hyper + 1 + self.d, dof, rng)
+        if not (self.learns_matrix or self.learns_multiple):
+            return
+        if self.least_dof < self.most_dof:
+            dof = self.draw_dof(dof, rng)
+        self.draw_scale(dof, rng)
+        # That step is reversible for the unrestricted conditional of (ν, Ψ). As a Metropolis proposal for
+        # the restricted one, it is accepted exactly when it lands in the support.
+        if self.above_floor():
+            memcpy(scale, &self.work[0], packed(self.d) * sizeof(double))
+            if self.least_dof < self.most_dof:
+                scale[packed(self.d)] = dof - self.d
 
     cdef void draw_mean(self, double* hyper, bitgen_t* rng) noexcept nogil:
         # Drawn as a step from the present m, with precision κ ΣΣₖ⁻¹ plus the prior's.
@@ -83,33 +98,63 @@ cdef class GaussianPrior:
         for j in range(self.d):
             hyper[1 + j] += self.pull[j]
 
-    cdef void draw_matrix(self, double* scale, double dof, bitgen_t* rng) noexcept nogil:
-        # Ψ ~ Wishart(ν₀ + K ν, (V⁻¹ + ΣΣₖ⁻¹)⁻¹)
+    cdef double draw_dof(self, double dof, bitgen_t* rng) noexcept nogil:
+        # Slice sampling on log ν, with Ψ integrated out: given Ψ, ν could hardly move.
+        cdef double level = self.log_dof_density(dof) - exponential(rng), low = self.least_dof, high = self.most_dof
+        cdef double trial
+        while high > low * (1 + 1e-12):
+            trial = low * (high / low) ** uniform(rng)
+            if self.log_dof_density(trial) > level:
+                return trial
+            if trial < dof:
+                low = trial
+            else:
+                high = trial
+        return dof
+
+    cdef double log_dof_density(self, double dof) noexcept nogil:
+        cdef double total = -0.5 * dof * self.log_determinants, shape = self.scale_shape, rate = self.condition(dof)
+        cdef int j
+        for j in range(self.d):
+            total -= self.count * log_gamma(0.5 * (dof - j))
+        if self.learns_multiple:
+            shape += 0.5 * self.count * dof * self.d
+            return total + log_gamma(shape) - shape * log(2 * rate) - self.scale_shape * log(dof)
+        shape += self.count * dof
+        for j in range(self.d):
+            total += log_gamma(0.5 * (shape - j))
+        return total - 0.5 * (shape * log_determinant(self.d, &self.work[0]) + self.scale_shape * self.d * log(dof))
+
+    cdef double condition(self, double dof) noexcept nogil:
+        """Return the rate of the multiple's conditional, or leave in `work` the factor of V⁻¹ + ΣΣₖ⁻¹."""
+        cdef double unit = 1 / dof if self.most_dof else 1, rate = self.scale_rate * unit
         cdef Py_ssize_t j
-        for j in range(packed(self.d)):
-            self.work[j] = self.scale_matrix[j] + self.precision[j]
-        factorise(self.d, &self.work[0], &self.scratch[0])
+        if self.learns_multiple:
+            for j in range(self.d):
+                rate += 0.5 * self.scale_matrix[diagonal(j)] * self.precision[diagonal(j)]
+        else:
+            for j in range(packed(self.d)):
+                self.work[j] = self.scale_matrix[j] * unit + self.precision[j]
+            factorise(self.d, &self.work[0], &self.scratch[0])
+        return rate
+
+    cdef void draw_scale(self, double dof, bitgen_t* rng) noexcept nogil:
+        """Leave a draw of Ψ in `work`."""
+        cdef double multiple, rate = self.condition(dof)
+        cdef Py_ssize_t j
+        if self.learns_multiple:
+            multiple = truncated_gamma(rng, self.scale_shape + 0.5 * self.count * dof * self.d, rate, self.scale_upper)
+            for j in range(packed(self.d)):
+                self.work[j] = multiple * self.scale_matrix[j]
+            return
+        # Ψ ~ Wishart(ν₀ + K ν, (V⁻¹ + ΣΣₖ⁻¹)⁻¹)
         draw_factor(self.d, &self.work[0], self.scale_shape + self.count * dof, rng, &self.other[0], &self.scratch[0])
         memset(&self.work[0], 0, packed(self.d) * sizeof(double))
         add_inverse(self.d, &self.work[0], 1, &self.other[0], &self.scratch[0])
-        self.accept_above_floor(scale)
 
-    cdef void draw_multiple(self, double* scale, double dof, bitgen_t* rng) noexcept nogil:
+    cdef bint above_floor(self) noexcept nogil:
         cdef Py_ssize_t j
-        cdef double rate = self.scale_rate, multiple
-        for j in range(self.d):
-            rate += 0.5 * self.scale_matrix[diagonal(j)] * self.precision[diagonal(j)]
-        multiple = truncated_gamma(rng, self.scale_shape + 0.5 * self.count * dof * self.d, rate, self.scale_upper)
-        for j in range(packed(self.d)):
-            self.work[j] = multiple * self.scale_matrix[j]
-        self.accept_above_floor(scale)
-
-    cdef void accept_above_floor(self, double* scale) noexcept nogil:
-        # `work` was drawn from the unrestricted conditional: as a Metropolis proposal for the
-        # restricted one, it is accepted exactly when it lies in the support.
-        cdef Py_ssize_t j, size = packed(self.d) * sizeof(double)
-        memcpy(&self.other[0], &self.work[0], size)
+        memcpy(&self.other[0], &self.work[0], packed(self.d) * sizeof(double))
         for j in range(self.d):
             self.other[diagonal(j)] -= self.floor
-        if factorise(self.d, &self.other[0], &self.scratch[0]):
-            memcpy(scale, &self.work[0], size)
+        return factorise(self.d, &self.other[0], &self.scratch[0])

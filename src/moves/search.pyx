@@ -17,10 +17,9 @@ cdef class Search(Move):
 
     cdef SplitMerge proposer
     cdef int[::1] picks  # by name: two rows at random
-    cdef public bint splits
 
     def __init__(self, SplitMerge proposer not None):
-        self.proposer, self.splits = proposer, True
+        self.proposer, proposer.fitted = proposer, True
 
     cdef int run(self, State state) except -1 nogil:
         cdef Py_ssize_t name, count = state.capacity
@@ -38,7 +37,7 @@ cdef class Search(Move):
             if other >= 0 and self.proposer.propose(state, row, other, False):
                 continue
             other = self.picks[2 * name + 1]
-            if self.splits and other != row and state.names[other] == state.names[row]:
+            if other != row and state.names[other] == state.names[row]:
                 self.proposer.propose(state, row, other, True)
         return 0
 

@@ -10,6 +10,7 @@ cdef class SplitMerge(Move):
     cdef public double guided       # the share of proposals that are guided
     cdef public double growth       # the size of a batch, as a share of the rows allocated before it
     cdef public double survival     # the least chance that a hopeless proposal is carried through
+    cdef public bint fitted         # not exact: take a merge's q from the two clusters as they stand
     cdef public Py_ssize_t pilot    # the most rows in a restricted scan
     cdef public long long splits, merges, accepted_splits, accepted_merges
     cdef public double work         # rows allocated, and batches at the cost of some rows each
@@ -25,7 +26,7 @@ cdef class SplitMerge(Move):
     cdef int propose(self, State state, int first, int second, bint guided) except -1 nogil
     cdef void shuffle(self, State state, Py_ssize_t start, Py_ssize_t end, Py_ssize_t count) noexcept nogil
     cdef void seed(self, State state) noexcept nogil
-    cdef void freeze(self, State state) noexcept nogil
+    cdef void adopt(self, State state, Py_ssize_t count) noexcept nogil
     cdef void allocate(self, State state, Py_ssize_t start, Py_ssize_t end, int rule, bint again) noexcept nogil
     cdef double log_gain(self, State state, const double* first, const double* second, double first_size,
                          double second_size, bint splits) noexcept nogil

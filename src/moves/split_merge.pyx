@@ -91,7 +91,11 @@ cdef class SplitMerge(Move):
         count = self.collect(state, first, second)
         self.work += state.n_rows / 32.
         self.seed(state)
-        if guided and count > 2:
+        if self.fitted and not splits and count > 2:
+            self.adopt(state, count)
+            self.allocate(state, 2, count, FOLLOW, True)
+            done = count
+        elif guided and count > 2:
             done = min(count, 2 + self.pilot)
             self.shuffle(state, 2, done, count)
             self.allocate(state, 2, done, NEAREST, False)
@@ -143,8 +147,15 @@ cdef class SplitMerge(Move):
             self.sizes[side], self.sides[side] = 1, side
         self.log_proposal = 0
 
-    cdef void freeze(self, State state) noexcept nogil:
-        memcpy(&self.clusters[FROZEN, 0], &self.clusters[PARTS, 0], 2 * state.width * sizeof(double))
+    cdef void adopt(self, State state, Py_ssize_t count) noexcept nogil:
+        """Make the parts the anchors' two clusters."""
+        cdef Py_ssize_t at, slot
+        for at in range(2):
+            slot = state.slot_of[state.names[self.members[at]]]
+            memcpy(&self.clusters[PARTS + at, 0], state.cluster(slot), state.width * sizeof(double))
+            self.sizes[at] = state.sizes[slot]
+        for at in range(count):
+            self.sides[at] = state.names[self.members[at]] == state.names[self.members[1]]
 
     cdef void allocate(self, State state, Py_ssize_t start, Py_ssize_t end, int rule, bint again) noexcept nogil:
         """Deal members start..end-1 given the parts as they are now; `again` if the parts hold them already."""
@@ -159,7 +170,7 @@ cdef class SplitMerge(Move):
         masses[0], masses[1] = self.sizes[0] - state.sigma, self.sizes[1] - state.sigma
         self.work += end - start + 8
         if not in_place:
-            self.freeze(state)
+            memcpy(&self.clusters[FROZEN, 0], parts, 2 * state.width * sizeof(double))
         if again:
             self.seed(state)
         while start < end:

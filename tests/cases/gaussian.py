@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from scipy import special, stats
 
@@ -69,7 +71,20 @@ def round_and_hide(x):
 _KAPPA = priors.Gamma(3, 2, upper=1.2)
 _KAPPA_MEAN = stats.gamma(3, scale=1 / 2).expect(ub=1.2, conditional=True)
 _SPACE = np.array([[0.3, 0.1, 0], [0.1, 0.2, -0.1], [0, -0.1, 0.4]])
+
+
+def default_prior(name, spherical):
+    """The default prior on unit columns, with dof learned between 7 and 30."""
+    x = _rng.normal(size=(40, 3))
+    model = dpfast.Chain((x - x.mean(0)) / x.std(0), dpfast.Gaussian(kappa=1)).family
+    mean_dof = (30 - 7) / np.log(30 / 7)
+    family = replace(model, spherical=spherical, dof=7.0, most_dof=30.0)
+    return Generative(name, x[:5], family, simulate, {"dof": mean_dof, "scale": mean_dof / 2 * np.eye(3)})
+
+
 GENERATIVE = [
+    default_prior("gaussian-default", False),
+    default_prior("gaussian-default-spherical", True),
     Generative(
         "gaussian-wishart",
         5 * _rng.normal(size=(5, 3)),

@@ -1,0 +1,99 @@
+"""Chains find the posterior from any start, and warm-up leaves nothing adapting."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import dpfast
+from dpfast.moves import Gibbs, SplitMerge
+
+
+def groups(sizes, d, spread, seed=0):
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    return spread * rng.normal(size=(len(sizes), d))[group] + rng.normal(size=(len(group), d)), group
+
+
+def halves(n, d, shift):
+    group = np.arange(n) % 2
+    return np.random.default_rng(0).normal(size=(n, d)) + shift * group[:, np.newaxis], group
+
+
+def labels_of(x, rng=0, **options):
+    return dpfast.sample(x, **{"chains": 1, "draws": 100, "rng": rng} | options).clustering().labels
+
+
+@pytest.mark.parametrize("init", [None, "one", "singletons"])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        lambda: halves(5000, 20, 4),
+        lambda: halves(200, 10, 3),
+        lambda: groups([100] * 8, 50, 3),
+        lambda: groups([30] * 100, 12, 6),
+        lambda: groups([3000, 300, 30, 10], 6, 6),
+    ],
+    ids=["halves-20d", "halves-10d", "eight-50d", "hundred-12d", "unequal"],
+)
+def test_groups_are_found_from_every_start(problem, init):
+    x, group = problem()
+    labels = labels_of(x, init=init)
+    assert labels.max() == group.max()
+    assert adjusted_rand_score(labels, group) > 0.99
+
+
+def test_a_cloud_under_a_fixed_prior_is_left():
+    x, group = groups([300] * 3, 16, 2)
+    family = dpfast.Gaussian(mean=0, kappa=0.05, dof=18, scale=1)
+    assert adjusted_rand_score(labels_of(x, family=family, init="singletons"), group) > 0.99
+
+
+def test_a_blob_is_one_cluster():
+    shapes = [(max(20, 5 * d) * factor, d) for d in (1, 2, 3, 5, 10, 20, 30, 50) for factor in (1, 2, 6)] * 2
+    single = [not labels_of(groups([n], d, 0, seed)[0], seed).any() for seed, (n, d) in enumerate(shapes)]
+    assert np.mean(single) >= 0.95
+
+
+def test_very_wide_groups():
+    x, group = groups([500] * 3, 128, 1)
+    assert adjusted_rand_score(labels_of(x, draws=20), group) == 1
+
+
+@pytest.mark.parametrize("scans", [0, 3])
+@pytest.mark.parametrize(("n", "d"), [(800, 50), (200_000, 5)])
+def test_split_merge_alone_splits_and_merges_big_clusters(n, d, scans):
+    x, group = halves(n, d, 6)
+    chain = dpfast.Chain(x, moves=[SplitMerge(scans), Gibbs()], init="one", rng=0)
+    chain.step(15)
+    assert adjusted_rand_score(chain.labels, group) > 0.99
+    chain = dpfast.Chain(x, moves=[SplitMerge(scans)], init=2 * group + (x[:, 0] > x[:, 1]), rng=0)
+    chain.step(60)
+    assert adjusted_rand_score(chain.labels, group) > 0.9
+
+
+def test_tuning_is_learned_and_then_frozen():
+    chain = dpfast.Chain(groups([2000] * 3, 8, 5)[0], rng=0)
+    assert chain._tuning.chances.min() == 255
+    chain.warm_up()
+    tuning, chances = vars(chain._tuning).copy(), chain._tuning.chances.copy()
+    assert chances.mean() < 16
+    chain.step(50)
+    assert all(value is vars(chain._tuning)[name] for name, value in tuning.items())
+    np.testing.assert_array_equal(chain._tuning.chances, chances)
+
+
+def test_chains_start_differently():
+    x, _ = groups([100] * 3, 2, 5)
+    assert adjusted_rand_score(dpfast.Chain(x, rng=1).labels, dpfast.Chain(x, rng=2).labels) < 1
+
+
+def test_any_integer_labels_are_a_start():
+    x, _ = halves(30, 2, 3)
+    assert len(set(dpfast.Chain(x, init=7 * np.arange(30) - 50).labels)) == 30
+    with pytest.raises(ValueError, match="init has 29 labels, and data has 30 rows"):
+        dpfast.Chain(x, init=np.arange(29))
+    for bad in "two", np.full(30, 0.5), np.full(30, np.nan), np.full(30, np.inf), np.zeros((30, 1), int), ["a"] * 30:
+        with pytest.raises(ValueError, match="init must be"):
+            dpfast.Chain(x, init=bad)
+    with pytest.raises(ValueError, match="the process allows 3"):
+        dpfast.Chain(x, process=dpfast.FiniteDirichlet(3, 1.0), init=np.arange(30))
