@@ -38,6 +38,8 @@ class Binomial(Family):
         A prior has a value learned for each column. By default both are learned, around the column's odds.
     """
 
+    data_defaults = ("a", "b")
+
     trials: int | str = 1
     _: KW_ONLY
     a: Setting | None = None
@@ -49,7 +51,7 @@ class Binomial(Family):
         check_setting(self.a, "a")
         check_setting(self.b, "b")
         if not self.given:
-            whole = isinstance(self.trials, float) and self.trials.is_integer()
+            whole = isinstance(self.trials, float | np.floating) and self.trials % 1 == 0
             _checks.integer(int(self.trials) if whole else self.trials, "trials", 1, int(MAX_TOTAL))
 
     @property
@@ -116,4 +118,4 @@ class BinomialModel(ScalarModel):
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        return Costs(2 + (1 if self.trials == 1 else 15) * d, 10 + 60 * d, 20 + 400 * self.n_learned)
+        return Costs(2 + (0.7 if self.trials == 1 else 16) * d, 20 + 110 * d, 20 + 550 * self.n_learned)

@@ -35,6 +35,8 @@ class Categorical(Family):
         the mean of concentrations that are in proportion to the categories' frequencies.
     """
 
+    data_defaults = ("concentration",)
+
     concentration: Setting | None = None
 
     data_defaults = ("concentration",)
@@ -50,10 +52,8 @@ class Categorical(Family):
                 raise ValueError(f"{place(table.argument, name)} has no values: drop it")
             if (cells := cells + len(found)) > MAX_CELLS:
                 raise ValueError(f"{table.argument} has over {MAX_CELLS:,} categories: drop or group the rare ones")
-            counts = np.ones(len(found))
-            if self.concentration is None:
-                counts = np.bincount(table.codes(name, found) + 1)[1:]
-            weights.append(counts / counts.mean())
+            counts = np.bincount(table.codes(name, found) + 1)[1:]
+            weights.append(counts / counts.mean() if self.concentration is None else np.ones(len(found)))
         hyper = tuple(chosen(self.concentration, [DEFAULT_CONCENTRATION] * len(levels)))
         return CategoricalModel(table.names, hyper, tuple(levels), np.concatenate(weights), -math.log1p(table.n_rows))
 
@@ -105,7 +105,7 @@ class CategoricalModel(ScalarModel):
     @property
     def costs(self) -> Costs:
         d, cells = len(self.names), len(self.weights)
-        return Costs(2 + d, 10 + 20 * d + 10 * cells, 20 + 120 * (d + cells) * bool(self.n_learned))
+        return Costs(2 + 0.7 * d, 20 + 30 * (d + cells), 20 + 160 * (d + cells) * bool(self.n_learned))
 
     @cached_property
     def _sizes(self) -> np.ndarray:

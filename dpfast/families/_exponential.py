@@ -32,6 +32,8 @@ class Exponential(Family):
         each column, and zeros stand for small values, unless `rate` is fixed. 0 takes the values as exact.
     """
 
+    data_defaults = ("rate",)
+
     shape: Setting | None = None
     rate: Setting | None = None
     resolution: Any = None
@@ -140,7 +142,7 @@ class ExponentialModel(ScalarModel):
 
     @property
     def costs(self) -> Costs:
-        return Costs(3 + 6 * len(self.names), 10 + 30 * len(self.names), 20 + 300 * self.n_learned)
+        return Costs(2 + 5 * len(self.names), 20 + 55 * len(self.names), 20 + 300 * self.n_learned)
 
     def coarseness(self, clusters: np.ndarray) -> float:
         widths = self.resolution.copy()

@@ -28,6 +28,8 @@ class Multinomial(Family):
         to the columns' totals.
     """
 
+    data_defaults = ("concentration",)
+
     concentration: Setting | None = None
 
     data_defaults = ("concentration",)
@@ -98,7 +100,7 @@ class MultinomialModel(ScalarModel):
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        return Costs(15 + 4 * self.entries, 50 + 5 * d, 20 + (200 + 40 * d) * self.n_learned)
+        return Costs(30 + 2 * self.entries, 400 + 2 * d, 20 + (1000 + 10 * d) * self.n_learned)
 
 
 def _dense(rows: Any) -> np.ndarray:

@@ -39,6 +39,8 @@ class Poisson(Family):
         The time, area or population behind each count. A named column is conditioned on, not modelled.
     """
 
+    data_defaults = ("shape", "rate")
+
     shape: Setting | None = None
     rate: Setting | None = None
     exposure: float | str = 1.0
@@ -108,4 +110,4 @@ class PoissonModel(ScalarModel):
 
     @property
     def costs(self) -> Costs:
-        return Costs(3 + 9 * len(self.names), 10 + 30 * len(self.names), 20 + 300 * self.n_learned)
+        return Costs(2 + 10 * len(self.names), 20 + 55 * len(self.names), 20 + 300 * self.n_learned)

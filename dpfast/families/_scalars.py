@@ -82,8 +82,8 @@ class ScalarModel(Model):
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
     ) -> dict[Name, np.ndarray]:
         values = np.array(rows, float)
-        holes = np.nonzero(np.isnan(values[:, : len(self.names)]) | fresh)
-        values[holes] = self._draw(values, *holes, drawn, labels[holes[0]], rng)
+        row, column = np.nonzero(np.isnan(values[:, : len(self.names)]) | fresh)
+        values[row, column] = self._draw(values, row, column, drawn, labels[row], rng)
         return self.decode(values)
 
     def _draw(
