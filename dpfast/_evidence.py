@@ -102,7 +102,8 @@ def log_evidence(
         finally:
             for each in passes:
                 each.stop()
-    estimates = np.reshape(totals, (2, PAIRS)) + problem.log_jacobian + problem.model.log_coverage(problem.rows)
+    shares = np.sum(problem.model.log_interval_shares(problem.rows))
+    estimates = np.reshape(totals, (2, PAIRS)) + problem.log_jacobian + shares
     if not np.isfinite(estimates).all():
         raise ValueError("the prior is too vague for the evidence: its draws give the data no density")
     rising, falling = estimates.mean(axis=1)

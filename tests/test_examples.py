@@ -82,7 +82,7 @@ def test_a_minimal_family_answers_or_refuses_clearly(geometric):
         assert list(posterior.clustering().parameters) == ["weight"]
         with pytest.warns(UserWarning, match="cannot draw"):
             assert (posterior.density(x[:3]).mean > 0).all()
-        with pytest.raises((TypeError, NotImplementedError), match="cannot"):
+        with pytest.raises(TypeError, match="can draw"):
             posterior.sample_predictive(3)
         with pytest.raises((TypeError, ValueError), match="expect"):
             dpfast.variational(x, family)

@@ -120,10 +120,6 @@ class Model(Family):
         if not self.is_conjugate:
             raise ValueError(f"{purpose} needs a conjugate family, and {self.description} is a Custom one")
 
-    def log_coverage(self, rows: Rows) -> float:
-        """Return the summed log of the share of each rounding interval that its latent value can reach."""
-        return 0.0
-
     def fitted(
         self, rows: Rows, labels: np.ndarray, hyper: np.ndarray, rng: np.random.Generator, hints: Any = None
     ) -> np.ndarray | None:

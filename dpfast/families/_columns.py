@@ -135,9 +135,6 @@ class ColumnsModel(Model):
         parts = tuple(block.model.latent(part, rng) for block, part in zip(self.blocks, rows, strict=True))
         return None if all(part is None for part in parts) else parts
 
-    def log_coverage(self, rows: Rows) -> float:
-        return sum(block.model.log_coverage(part) for block, part in zip(self.blocks, rows, strict=True))
-
     def kernel(self, rows: Rows, latent: Rows = None) -> columns.Columns:
         parts = zip(self.blocks, rows, latent or [None] * len(self.blocks), strict=True)
         return columns.Columns([block.model.kernel(part, kept) for block, part, kept in parts])

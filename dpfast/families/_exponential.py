@@ -108,11 +108,6 @@ class ExponentialModel(ScalarModel):
         low = np.maximum(values - reach, 0)
         return np.ascontiguousarray(low + (values + reach - low) * rng.random(rows.shape))
 
-    def log_coverage(self, rows: np.ndarray) -> float:
-        values, widths = np.broadcast_arrays(rows / self.units, self._widths(rows))
-        cut = values < widths / 2
-        return float(np.log(0.5 + values[cut] / widths[cut]).sum())
-
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> rates.Exponential:
         widths = None if latent is None else self._widths(rows)
         return rates.Exponential(rows, self.hyper, widths, spread=self.units, latent=latent)

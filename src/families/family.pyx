@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cpython.object cimport Py_TPFLAGS_HEAPTYPE
+from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY, NAN, exp, isnan, log
 from libc.string cimport memcpy
 
@@ -15,6 +17,12 @@ cdef double LEAST_HYPER = 1e-100  # a learned hyperparameter's prior is cut off 
 
 cdef class Family:
     is_conjugate = True  # if not, a cluster holds parameters in place of statistics, and its rows cannot rebuild it
+
+    def __cinit__(self):
+        # This is a heap type, so an instance gives up a reference to its class when it dies. A user's subclass
+        # is a static type under Cython's default settings, and its instances never took one.
+        if not type(self).__flags__ & Py_TPFLAGS_HEAPTYPE:
+            Py_INCREF(type(self))
 
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t n_statistics, Py_ssize_t n_cached=0,
                  Py_ssize_t n_parameters=0, hyper=()):
