@@ -110,7 +110,7 @@ def test_the_density_integrates_to_one(process):
 
 @pytest.mark.parametrize(("alpha", "discount"), [(1.5, 0.0), (1.0, 0.4)])
 def test_bands_cover_densities_drawn_from_the_prior(alpha, discount):
-    rng, grid, covered = np.random.default_rng(0), np.linspace(-4, 4, 9), []
+    rng, grid, covered = np.random.default_rng(0), np.linspace(-6, 6, 9), []
     family, process = dpfast.Gaussian(mean=0, kappa=0.2, dof=5, scale=2), dpfast.PitmanYor(alpha, discount)
     for seed in range(120):
         shares = rng.beta(1 - discount, alpha + discount * np.arange(1, 3001))

@@ -14,9 +14,9 @@ from dpfast._numerics import TINY
 from dpfast._table import Table
 from dpfast.random._weights import log_dirichlet
 
-MAX_STICKS = 32
-UNBROKEN_ROWS = 0.1  # sticks are broken until what is left is this share of one row's weight
-MOST_DRAWS = 2000
+MAX_STICKS = 64
+SMOOTH_ATOMS = 20  # from this many effective atoms, their mean stands in for them
+MOST_DRAWS = 1000
 MAX_ATOM_BYTES = 2**31
 
 
@@ -28,6 +28,11 @@ class RandomMixtures(NamedTuple):
     atoms: np.ndarray
     weights: np.ndarray
     rest: np.ndarray
+
+
+def unbroken_rows(n_rows: int) -> float:
+    """Return the share of one row's weight at which to stop breaking sticks. Each costs a pass over the rows."""
+    return float(np.clip((n_rows / 2e5) ** 3, 1e-8, 0.1))
 
 
 def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> RandomMixtures:
@@ -46,13 +51,19 @@ def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> R
     later = remainder[:, np.newaxis] + sigma * np.arange(1, sticks + 1)
     shares = np.where(later > 1e-9 * np.abs(sigma), rng.beta(1 - sigma, np.maximum(later, TINY)), 1)
     left = np.cumprod(np.column_stack([weights[:, -1], 1 - shares]), axis=1)
-    broken = left[:, :-1] > UNBROKEN_ROWS / mixtures.n_rows
+    broken = left[:, :-1] > unbroken_rows(mixtures.n_rows) / mixtures.n_rows
+    # Far from the data the density hangs on a few tiny atoms, and a smooth rest would lift the band's lower end.
+    # So the last stick takes the rest, unless that would have been spread over many.
+    n_broken = broken.sum(axis=1)
+    is_smooth = 1 + remainder + n_broken * sigma[:, 0] >= SMOOTH_ATOMS * (1 - sigma[:, 0])
+    shares[~is_smooth, n_broken[~is_smooth] - 1] = 1
+    rest = left[np.arange(count), n_broken] * is_smooth
 
     kept = np.hstack([occupied, broken])
     empty = np.broadcast_to(len(mixtures.sizes) + chosen[:, np.newaxis], broken.shape)
     atoms = mixtures.draw(np.hstack([clusters, empty])[kept], rng)
     weights = np.hstack([weights[:, :-1], left[:, :-1] * shares])[kept]
-    return RandomMixtures(chosen, kept.sum(axis=1), atoms, weights, left[np.arange(count), broken.sum(axis=1)])
+    return RandomMixtures(chosen, kept.sum(axis=1), atoms, weights, rest)
 
 
 def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
@@ -60,9 +71,10 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
     if not mixtures.kernel().n_parameters:
         warnings.warn("this family cannot draw its parameters, so the bands are NaN", stacklevel=3)
         return Interval(mean, *bounds)
-    count = mixtures.affordable(mixtures.model.costs.score + 2, fewest_draws(level, 1), MOST_DRAWS)
+    sticks = -np.log(unbroken_rows(mixtures.n_rows))
+    count = mixtures.affordable(mixtures.model.costs.score + 2, fewest_draws(level, 1), MOST_DRAWS, sticks)
     drawn = draw_mixtures(mixtures, count, np.random.default_rng(0))
-    # The unbroken rest is many tiny atoms, for which their mean, the prior predictive, stands in.
+    # The mean of the unbroken rest's atoms is the prior predictive.
     empty, hypers = mixtures.empty[drawn.snapshots], mixtures.hypers[drawn.snapshots]
     stack = Stack(drawn.atoms, drawn.counts, drawn.weights, empty, drawn.rest, hypers, True)
     log_jacobian = np.broadcast_to(mixtures.model.log_jacobian(table), table.n_rows)

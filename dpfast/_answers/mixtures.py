@@ -123,9 +123,9 @@ class Mixtures:
         kernel.check()
         return drawn
 
-    def affordable(self, per_row: float, fewest: int, most: int) -> int:
+    def affordable(self, per_row: float, fewest: int, most: int, unseen: float = 2) -> int:
         """Return how many times to draw all of a snapshot's parameters, if each then costs `per_row` ns a row."""
-        n_atoms = self.counts.mean() + 2
+        n_atoms = self.counts.mean() + unseen
         by_time = 2 * EFFORT_NANOSECONDS / (n_atoms * (self.model.costs.update + self.n_rows * per_row))
         by_memory = TABLE_BYTES / (8 * n_atoms * (self.kernel().n_parameters + 1))
         return max(fewest, int(min(by_time, by_memory, most)))
