@@ -13,6 +13,7 @@ from dpfast.families._standardise import MAX_DEVIATIONS, column_ranges
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.5)
+STRICT_KAPPA = Gamma(0.5, 0.5, upper=0.1)  # where a further cluster has few parameters to pay for
 SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units
 
 
@@ -46,10 +47,17 @@ def start_and_prior(value: Any, spread: Any = 1.0) -> tuple[Any, tuple[Any, Any,
     return value.typical / spread / spread, (value.shape, value.rate * spread * spread, value.upper / spread / spread)
 
 
-def scale_start_and_prior(scale: Any, dof: float, spread: np.ndarray) -> tuple[Any, tuple[Any, Any, Any] | None]:
-    """The same for the scales of single columns. The default is `Gaussian`'s Wishart prior in one dimension."""
+def default_scale_shape(n_rows: int) -> float:
+    """A larger shape stops a blob from being cut into tight clusters, but few rows could not overrule it."""
+    return min(max(n_rows / 8, 0.5), 4.0)
+
+
+def scale_start_and_prior(
+    scale: Any, dof: float, shape: float, spread: np.ndarray
+) -> tuple[Any, tuple[Any, Any, Any] | None]:
+    """`start_and_prior` for the scales of single columns. The default prior has this `shape`, and the mean `dof`."""
     if scale is None:
-        return np.full(len(spread), dof / 2), (0.5, 1 / dof, np.inf)
+        return np.full(len(spread), dof / 2), (shape, shape / dof, np.inf)
     return start_and_prior(scale, spread)
 
 

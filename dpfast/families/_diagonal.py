@@ -12,10 +12,12 @@ from dpfast._table import Table
 from dpfast.families._arguments import (
     DEFAULT_KAPPA,
     SCALE_FLOOR,
+    STRICT_KAPPA,
     bound_mean,
     check_hyperparameters,
     check_kappa_and_dof,
     check_positive,
+    default_scale_shape,
     scale_start_and_prior,
     start_and_prior,
 )
@@ -36,12 +38,12 @@ class DiagonalGaussian(Family):
     mean : number, (d,) array, `priors.Normal` or `priors.Flat`
         By default, the centre of the data.
     kappa : number or `priors.Gamma`
-        One for all columns. By default, ``Gamma(0.5, 0.5, upper=0.5)``.
+        One for all columns. By default, ``Gamma(0.5, 0.5, upper=0.5)``, or with ``upper=0.1`` up to four columns.
     dof : positive number
         By default, 3.
     scale : number, (d,) array or `priors.Gamma`
         In the data's units, squared. With a prior, each column learns its own. By default that prior has
-        shape 1/2, and a mean of `dof` / 2 times the column's variance.
+        shape n / 8, kept from 1/2 to 4, and a mean of `dof` times the column's variance.
     resolution : number or (d,) array
         Each value stands for an interval of this width. By default it is found from the ties in each
         column, unless `scale` is fixed. 0 takes the values as exact.
@@ -65,9 +67,10 @@ class DiagonalGaussian(Family):
         return DiagonalGaussianModel(
             **fields,
             mean=bound_mean(fields["center"] if self.mean is None else self.mean, len(table.names)),
-            kappa=DEFAULT_KAPPA if self.kappa is None else self.kappa,
+            kappa=self.kappa or (DEFAULT_KAPPA if len(fields["columns"]) > 4 else STRICT_KAPPA),
             dof=float(self.dof or 3),
             scale=bound_variance(self.scale, fields["spread"], "scale"),
+            scale_shape=default_scale_shape(table.n_rows),
         )
 
 
@@ -78,13 +81,14 @@ class DiagonalGaussianModel(IndependentModel):
     kappa: float | Gamma
     dof: float
     scale: Any
+    scale_shape: float
 
     n_shared = 1
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> diagonal.Diagonal:
         mean, mean_prior = self._standard_mean()
         kappa, kappa_prior = start_and_prior(self.kappa)
-        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.spread)
+        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.scale_shape, self.spread)
         hyper = np.concatenate([mean, scale[self.columns], [kappa]])
         priors: dict[str, Any] = {"kappa": kappa_prior, "mean": mean_prior, "scale": scale_prior}
         return diagonal.Diagonal(rows, hyper, self.dof, floor=SCALE_FLOOR, **priors, **self._reading(rows, latent))

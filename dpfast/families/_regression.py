@@ -12,10 +12,11 @@ from dpfast import _checks
 from dpfast._core import regression
 from dpfast._table import Table
 from dpfast.families._arguments import (
-    DEFAULT_KAPPA,
     SCALE_FLOOR,
+    STRICT_KAPPA,
     check_kappa_and_dof,
     checked_numbers,
+    default_scale_shape,
     scale_start_and_prior,
     start_and_prior,
 )
@@ -42,7 +43,7 @@ class Regression(Family):
     mean : number
         By default, the centre of the response.
     kappa : number or `priors.Gamma`
-        By default, ``Gamma(0.5, 0.5, upper=0.5)``.
+        By default, ``Gamma(0.5, 0.5, upper=0.1)``.
     dof : positive number
         By default, 3.
     scale : number or `priors.Gamma`
@@ -106,9 +107,9 @@ class Regression(Family):
         else:
             rounding = find_rounding(sample[:, [at]], np.arange(1))
         center[at] = center[at] if self.mean is None else self.mean
-        kappa = DEFAULT_KAPPA if self.kappa is None else self.kappa
+        kappa, dof, shape = self.kappa or STRICT_KAPPA, float(self.dof or 3), default_scale_shape(len(values))
         scale = bound_variance(np.array(self.scale, float) if is_fixed else self.scale, spread[[at]], "scale")
-        return RegressionModel(names, center, spread, np.append(kept, at), rounding, kappa, float(self.dof or 3), scale)
+        return RegressionModel(names, center, spread, np.append(kept, at), rounding, kappa, dof, scale, shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ class RegressionModel(Model):
     kappa: float | Gamma
     dof: float
     scale: Any
+    scale_shape: float
 
     @property
     def response(self) -> Name:
@@ -153,7 +155,7 @@ class RegressionModel(Model):
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> regression.Regression:
         center, spread = self.center[self.columns], self.spread[self.columns]
         kappa, kappa_prior = start_and_prior(self.kappa)
-        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, spread[-1:])
+        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.scale_shape, spread[-1:])
         scale_prior = scale_prior and tuple(np.hstack(scale_prior))
         widths = self._widths(rows) if self.rounding and latent is not None else None
         reading = {"columns": self.columns, "center": center, "spread": spread, "latent": latent}
