@@ -197,7 +197,7 @@ class Chain:
             self._tuning.chances.fill(255)
             other_steps = latent is not None or self._state.latent is not None
             self._problem, self._state.latent = problem, latent
-            if other_steps:
+            if other_steps or self._plan.anchored_sweeps:
                 self._use(self._tuning)
 
     def _begin(self) -> None:
@@ -234,6 +234,8 @@ class Chain:
         """Return `count` draws, or fewer if the chain is stopped."""
         with self._lock:
             family = self._state.family
+            for sweep in self._plan.anchored_sweeps:
+                sweep.threads = self._threads
             table, hypers = np.empty((count, 6)), np.empty((max(1, count * family.learns), family.n_hyper))
             done, used = self._plan.schedule.run(self._state, table, thin, hypers, observer)
             table[:done, 4] += self._problem.log_jacobian

@@ -16,10 +16,12 @@ from dpfast._core import latent, schedule
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.split_merge import SplitMerge
 from dpfast._core.state import Move, State
+from dpfast._parallel import AnchoredSweep
 from dpfast._problem import Problem
 
 ITERATION_NS = 55_000  # the least work in a default iteration, so that Python's share of it stays small
 REBUILD_ROUNDS = 512
+URN_CHANCE, URN_LARGE = 1, 50  # the collapsed sweep after an anchored one visits 2 in 256 rows of large clusters
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Tuning(Saved):
     rounding_period: int = 1
     rounding_spacing: int = 1
     imputation_spacing: int = 1
+    parallel: bool = False  # the default sweep is the anchored one
 
 
 def checked_moves(moves: Any) -> tuple[public.Move, ...] | None:
@@ -78,12 +81,14 @@ class Plan:
     ) -> None:
         self.lazy_sweeps: list[Gibbs] = []
         self.proposers: list[SplitMerge] = []
+        self.anchored_sweeps: list[AnchoredSweep] = []
         if not problem.model.is_conjugate:
             sweep = _uncollapsed.move(problem, moves)
             others = [move for move, _ in upkeep(problem, state, tuning)]
             self.schedule = schedule.Schedule([sweep, *others], [1], 1, clock)
             return
-        steps = [(self._compile(move, problem, tuning), 1) for move in moves or [public.Gibbs()]]
+        default = public.ParallelGibbs() if tuning.parallel else public.Gibbs()
+        steps = [(step, 1) for move in moves or [default] for step in self._compile(move, problem, state, tuning)]
         if moves is None:
             self.proposers.append(split_merge := proposer(problem, selective=True))
             split_merge.proposals = max(1, round(tuning.proposals))
@@ -91,16 +96,23 @@ class Plan:
         steps += [*upkeep(problem, state, tuning), (schedule.Rebuild(), REBUILD_ROUNDS)]
         self.schedule = schedule.Schedule([move for move, _ in steps], [at for _, at in steps], tuning.rounds, clock)
 
-    def _compile(self, move: public.Move, problem: Problem, tuning: Tuning) -> Move:
+    def _compile(self, move: public.Move, problem: Problem, state: State, tuning: Tuning) -> list[Move]:
         if isinstance(move, public.SplitMerge):
             self.proposers.append(proposer(problem, move.scans))
-            return self.proposers[-1]
+            return [self.proposers[-1]]
         if isinstance(move, public.Gibbs) and move.lazy and move.large < problem.n_rows:
             self.lazy_sweeps.append(Gibbs(tuning.chances, move.large))
-            return self.lazy_sweeps[-1]
+            return [self.lazy_sweeps[-1]]
         if isinstance(move, public.Gibbs):
-            return Gibbs()
-        raise TypeError(f"moves holds {move!r}, which is not one of dpfast.moves")
+            return [Gibbs()]
+        if not isinstance(move, public.ParallelGibbs):
+            raise TypeError(f"moves holds {move!r}, which is not one of dpfast.moves")
+        if not state.family.n_parameters:
+            raise ValueError("moves holds ParallelGibbs, which needs a family that can draw its parameters")
+        chances = tuning.chances if tuning.parallel else None
+        self.anchored_sweeps.append(AnchoredSweep(problem, move.shards, move.anchors, chances))
+        urn_sweep = Gibbs(np.minimum(tuning.chances, URN_CHANCE), URN_LARGE)
+        return [schedule.Call(self.anchored_sweeps[-1]), urn_sweep]
 
     def counts(self) -> np.ndarray:
         """Return the splits proposed and accepted, then the merges."""

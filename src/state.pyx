@@ -77,6 +77,26 @@ cdef class State:
         else:
             copy_slots[int](self, out)
 
+    def row_names(self):
+        """Return a view of the rows' names. Whoever changes them calls `replace` or `recount_sizes` after."""
+        return np.asarray(self.names)
+
+    def slot_names(self):
+        return np.array(self.name_of[:self.n_clusters])
+
+    def replace(self, slots, clusters, sizes):
+        """Take new statistics and sizes for some of the occupied slots."""
+        cdef Py_ssize_t slot
+        self.clusters()[slots], self.size_array[slots] = clusters, sizes
+        for slot in slots:
+            self.drifted[slot] = True
+        with nogil:
+            self.settle()
+
+    def recount_sizes(self):
+        self.size_array[:self.n_clusters] = np.bincount(self.labels(), minlength=self.n_clusters)
+        self.rebuild()
+
     def cluster_sizes(self):
         return self.size_array[:self.n_clusters].copy()
 

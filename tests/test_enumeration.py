@@ -10,7 +10,7 @@ from scipy import stats
 
 import dpfast
 from dpfast import priors
-from dpfast.moves import Gibbs, SplitMerge
+from dpfast.moves import Gibbs, ParallelGibbs, SplitMerge
 
 CASES = {case.name: case for case in ENUMERABLE}
 FIXED = dpfast.DirichletProcess(1.3)
@@ -28,9 +28,17 @@ SCHEDULES = {
     "lazy": ([Gibbs(large=2)], 4),
     "sequential": ([SplitMerge()], 10),
     "restricted": ([SplitMerge(scans=2)], 10),
+    "parallel": ([ParallelGibbs(shards=3, anchors=3)], 1),
     "default": (None, 1),
 }
 DRAWS = 12_000
+
+
+@pytest.fixture(autouse=True)
+def small_clusters_count_as_large(monkeypatch):
+    """Or the collapsed half of ParallelGibbs would visit every row, and hide errors in the anchored half."""
+    monkeypatch.setattr("dpfast._schedule.URN_LARGE", 1)
+    monkeypatch.setattr("dpfast._schedule.URN_CHANCE", 60)
 
 
 def run(case, process, schedule, draws=DRAWS):
@@ -40,7 +48,7 @@ def run(case, process, schedule, draws=DRAWS):
     if schedule == "lazy":
         assert chain._plan.lazy_sweeps
         chain._tuning.chances[:] = np.resize([20, 255, 60, 5, 130], case.n_rows)
-    return draw_labels(chain, draws if moves else draws // 4, thin)
+    return draw_labels(chain, draws // {"default": 4, "parallel": 2}.get(schedule, 1), thin)
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
