@@ -13,7 +13,6 @@ from dpfast.families._standardise import MAX_DEVIATIONS, column_ranges
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.5)
-STRICT_KAPPA = Gamma(0.5, 0.5, upper=0.1)  # where a further cluster has few parameters to pay for
 SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units
 
 

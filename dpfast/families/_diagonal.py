@@ -12,7 +12,6 @@ from dpfast._table import Table
 from dpfast.families._arguments import (
     DEFAULT_KAPPA,
     SCALE_FLOOR,
-    STRICT_KAPPA,
     bound_mean,
     check_hyperparameters,
     check_kappa_and_dof,
@@ -24,6 +23,8 @@ from dpfast.families._arguments import (
 from dpfast.families._base import Costs, Family
 from dpfast.families._independent import IndependentModel, bound_variance, read_columns
 from dpfast.priors import Flat, Gamma, Normal, Prior
+
+STRICT_KAPPA = Gamma(0.5, 0.5, upper=0.1)  # with few columns, a further cluster has few parameters to pay for
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

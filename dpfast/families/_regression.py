@@ -13,7 +13,6 @@ from dpfast._core import regression
 from dpfast._table import Table
 from dpfast.families._arguments import (
     SCALE_FLOOR,
-    STRICT_KAPPA,
     check_kappa_and_dof,
     checked_numbers,
     default_scale_shape,
@@ -27,6 +26,7 @@ from dpfast.families._standardise import locate, span, typical_rows
 from dpfast.priors import Gamma
 
 MAX_COLUMNS = 1024
+DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.02)  # with a higher bound, many tight lines explain noise as well as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Regression(Family):
     mean : number
         By default, the centre of the response.
     kappa : number or `priors.Gamma`
-        By default, ``Gamma(0.5, 0.5, upper=0.1)``.
+        By default, ``Gamma(0.5, 0.5, upper=0.02)``.
     dof : positive number
         By default, 3.
     scale : number or `priors.Gamma`
@@ -107,7 +107,7 @@ class Regression(Family):
         else:
             rounding = find_rounding(sample[:, [at]], np.arange(1))
         center[at] = center[at] if self.mean is None else self.mean
-        kappa, dof, shape = self.kappa or STRICT_KAPPA, float(self.dof or 3), default_scale_shape(len(values))
+        kappa, dof, shape = self.kappa or DEFAULT_KAPPA, float(self.dof or 3), default_scale_shape(len(values))
         scale = bound_variance(np.array(self.scale, float) if is_fixed else self.scale, spread[[at]], "scale")
         return RegressionModel(names, center, spread, np.append(kept, at), rounding, kappa, dof, scale, shape)
 
