@@ -62,7 +62,9 @@ def test_a_marginal_density_leaves_the_other_columns_missing(frame):
 
 def test_a_chain_resumes_exactly(frame):
     data = frame.assign(a=frame.visits.mask(frame.index % 9 == 0), x=frame.x.round().mask(frame.index % 7 == 0))
-    family = Columns({("a", "visits"): Multinomial(), ("x", "y", "years"): Gaussian(), 0: Categorical(), 5: Exponential()})
+    family = Columns(
+        {("a", "visits"): Multinomial(), ("x", "y", "years"): Gaussian(), 0: Categorical(), 5: Exponential()}
+    )
     chain = dpfast.Chain(data, family, rng=0)
     chain.step(5)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(chain)).step(5).log_joint, chain.step(5).log_joint)

@@ -49,7 +49,10 @@ def simulated(kind, groups, rng):
             np.where(rng.random(patterns.shape) < 0.7, patterns, rng.integers(4, size=patterns.shape)),
             Categorical(),
         ),
-        "multinomial": lambda: (rng.multinomial(40, (1 + 3 * patterns) / (12 + 3 * patterns.sum(1)[:, None])), Multinomial()),
+        "multinomial": lambda: (
+            rng.multinomial(40, (1 + 3 * patterns) / (12 + 3 * patterns.sum(1)[:, None])),
+            Multinomial(),
+        ),
     }[kind]()
 
 
@@ -71,6 +74,17 @@ def test_defaults_find_groups_and_answer_everything(kind, tmp_path):
     assert agreement(dpfast.variational(data, family, rng=0), GROUPS) > 0.9
 
 
+def test_idle_columns_do_not_break_the_groups_into_dust():
+    rng = np.random.default_rng(0)
+    data, family = simulated("categorical", GROUPS, rng)
+    assert agreement(fit(np.hstack([data, rng.integers(4, size=(len(data), 50))]), family), GROUPS) > 0.9
+
+
+def test_short_documents_on_one_topic_stay_together():
+    data = np.random.default_rng(0).multinomial(10, np.full(300, 1 / 300), 200)
+    assert fit(data, Multinomial()).clustering().n_clusters == 1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_defaults_leave_one_group_whole(kind):
     data, family = simulated(kind, np.ones(200, int), np.random.default_rng(0))
@@ -79,7 +93,11 @@ def test_defaults_leave_one_group_whole(kind):
 
 @pytest.mark.parametrize(
     ("family", "values", "support"),
-    [(Poisson(shape=Gamma(9, 3), rate=1), [0, 2, 30], 200), (Binomial(40), [0, 2, 30], 41), (Categorical(), [0, 1, 2], 3)],
+    [
+        (Poisson(shape=Gamma(9, 3), rate=1), [0, 2, 30], 200),
+        (Binomial(40), [0, 2, 30], 41),
+        (Categorical(), [0, 1, 2], 3),
+    ],
 )
 def test_probabilities_sum_to_one(family, values, support):
     posterior = fit(np.repeat(values, 5), family, draws=20)

@@ -64,16 +64,8 @@ class Binomial(Family):
         seen = ~np.isnan(rows[:, : len(names)])
         trials = totals(np.where(seen, rows[:, -1:] if self.given else self.trials, 0))
         share = (totals(rows[:, : len(names)]) + 0.5) / (trials + 1)
-        # The most trials that the prior is worth: half a row's, or enough to expect one of the rarer outcome.
-        worth = np.maximum(1 / np.minimum(share, 1 - share), trials / np.maximum(seen.sum(axis=0), 1) / 2)
-        typical = np.minimum(worth, 2 / np.minimum(share, 1 - share))
-
-        def priors(shares: np.ndarray) -> list[Gamma]:
-            return [Gamma(1, 1 / mean, upper=most) for mean, most in zip(shares * typical, shares * worth, strict=True)]
-
-        return BinomialModel(
-            names, by_column(chosen(self.b, priors(1 - share)), chosen(self.a, priors(share))), self.trials
-        )
+        a, b = [Gamma(0.5, (1 - p) / 25) for p in share], [Gamma(0.5, p / 25) for p in share]
+        return BinomialModel(names, by_column(chosen(self.b, b), chosen(self.a, a)), self.trials)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,6 @@ from dpfast.families._scalars import ScalarModel, Setting, check_setting, chosen
 from dpfast.priors import Gamma
 
 MAX_CELLS = 2**22  # categories, over all columns
-DEFAULT_CONCENTRATION = Gamma(1, 1, upper=1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,7 +53,10 @@ class Categorical(Family):
                 raise ValueError(f"{table.argument} has over {MAX_CELLS:,} categories: drop or group the rare ones")
             counts = np.bincount(table.codes(name, found) + 1)[1:]
             weights.append(counts / counts.mean() if self.concentration is None else np.ones(len(found)))
-        hyper = tuple(chosen(self.concentration, [DEFAULT_CONCENTRATION] * len(levels)))
+        # A column that is alike in all clusters must be able to outweigh their rows. If it cannot, each cluster pays
+        # to learn it, single rows pay nothing, and enough such columns break the data into dust.
+        vague = Gamma(0.5, 0.5 / (table.n_rows * max(1, len(levels) / 5)))
+        hyper = tuple(chosen(self.concentration, [vague] * len(levels)))
         return CategoricalModel(table.names, hyper, tuple(levels), np.concatenate(weights), -math.log1p(table.n_rows))
 
 

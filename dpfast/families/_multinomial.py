@@ -11,7 +11,7 @@ from dpfast._core import multinomial
 from dpfast._table import MAX_DENSE, Table
 from dpfast.families._base import Costs, Family, Name
 from dpfast.families._categorical import MAX_CELLS
-from dpfast.families._scalars import ScalarModel, Setting, check_setting, refuse_vast
+from dpfast.families._scalars import MAX_TOTAL, ScalarModel, Setting, check_setting, refuse_vast
 from dpfast.priors import Gamma
 
 
@@ -45,9 +45,7 @@ class Multinomial(Family):
         if self.concentration is not None:
             return MultinomialModel(table.names, (self.concentration,), np.ones(1), matrix.nnz / n)
         counts = np.bincount(matrix.indices, np.nan_to_num(matrix.data), d) + 0.5
-        # The prior is worth at most half a row, or one count in each column.
-        most = max(1.0, float(counts.mean()) / n / 2)
-        prior = Gamma(1, 1 / min(most, 5), upper=most)
+        prior = Gamma(0.5, 0.05 / counts.mean(), upper=MAX_TOTAL / d)  # vague, for the reason that `Categorical` gives
         return MultinomialModel(table.names, (prior,), counts / counts.mean(), matrix.nnz / n)
 
 

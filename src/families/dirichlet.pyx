@@ -22,7 +22,9 @@ cdef class Dirichlet(Family):
         self.sources, self.group_of = (groups, each) if self.n_hyper == self.n_groups else (each, groups)
         self.starts, self.weights = np.append(0, np.cumsum(sizes)), np.full(self.n_cells, weights, float)
         self.alpha = np.zeros(self.n_cells + self.n_groups)
-        self.prepare()
+        # Under a large concentration all clusters look alike, and none is ever found: a vague prior starts low.
+        shapes, start = np.asarray(self.hyperpriors)[:, 0], self.get_hyper()
+        self.set_hyper(np.where((0 < shapes) & (shapes < 1), np.minimum(start, 1), start))
 
     cdef void prepare(self) noexcept nogil:
         cdef Py_ssize_t i
