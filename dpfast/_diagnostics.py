@@ -109,8 +109,8 @@ def _scores(draws: np.ndarray) -> tuple[float, float, float]:
         return math.inf, float(len(draws)), float(len(draws))
     from arviz_stats.base import array_stats
 
-    # Its R-hat needs two chains, and its ESS takes a small range for none: ranks lose nothing by rescaling.
-    draws = (draws - draws.min()) / np.ptp(draws)
+    # Its R-hat needs two chains, and its ESS takes a small range for none: a power of two rescales exactly.
+    draws = np.ldexp(draws, -math.frexp(np.ptp(draws))[1])
     several = draws if len(draws) > 1 else draws[0, draws.shape[1] % 2 :].reshape(2, -1)
     with np.errstate(all="ignore"):
         rhat = array_stats.rhat(several, method="rank")

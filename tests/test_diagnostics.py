@@ -84,7 +84,7 @@ def test_scores_of_constant_and_tiny_traces():
     assert np.isnan(_scores(np.ones((4, 50)))).all()
     assert _scores(np.repeat([[1.0], [2.0]], 50, axis=1)) == (np.inf, 2, 2)
     walk = np.random.default_rng(0).normal(size=(4, 100)).cumsum(axis=1)
-    assert _scores(1e-20 * walk) == pytest.approx(_scores(walk))
+    assert _scores(2.0**-70 * walk) == _scores(walk)
     assert _scores(walk[:1])[0] > 1.2
 
 
