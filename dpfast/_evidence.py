@@ -33,6 +33,7 @@ PAIRS = 6  # of a rising and a falling pass
 WIDEST, NARROWEST = 1 / 8, 1 / 512  # the rows between two levels, as a share of those below
 TARGET_VARIANCE = 1.5  # of a bridge's log weights
 POOL_ROWS = 2**16
+MAX_EFFORT = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ def log_evidence(
     Evidence
         A rounded value counts as the probability of its interval, divided by the interval's width.
     """
-    effort = _checks.real(effort, "effort", 0, 1e4)
+    effort = _checks.real(effort, "effort", 0, MAX_EFFORT)
     threads = Driver(threads, None, False).threads
     seeds = _checks.generator(rng).integers(2**63, size=(2 * PAIRS, 4))
     refuse_improper(family, "the evidence")
