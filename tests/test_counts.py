@@ -128,6 +128,31 @@ def test_many_categorical_columns_do_not_overflow(concentration):
     np.testing.assert_allclose(mixture.log_scores(kernel, state.clusters()[:1])[:, 0], expected, atol=1e-8)
 
 
+def test_one_model_in_two_families_gives_one_chain():
+    """With more clusters than a kernel scores at once."""
+    successes = np.random.default_rng(0).integers(31, size=1000)
+
+    def labels(data, family):
+        moves = [dpfast.moves.Gibbs(lazy=False)]
+        chain = dpfast.Chain(data, family, dpfast.DirichletProcess(200.0), moves=moves, init="singletons", rng=0)
+        assert chain.step(2).n_clusters.min() > 256
+        return chain.labels
+
+    rows, nothing = np.column_stack([successes, 30 - successes]), np.full(1000, np.nan)
+    blocks = dpfast.Columns({0: Poisson(shape=1, rate=1), 1: Binomial(30, a=0.5, b=0.5)})
+    expected = labels(rows, Multinomial(concentration=0.5))
+    np.testing.assert_array_equal(labels(np.column_stack([nothing, successes]), blocks), expected)
+    expected = labels(np.eye(31)[successes], Multinomial(concentration=0.5))
+    np.testing.assert_array_equal(labels(successes, Categorical(concentration=0.5)), expected)
+
+
+def test_long_documents_match_scipy():
+    counts = np.random.default_rng(0).poisson(2, (9, 3000))
+    state = dpfast.Chain(counts, Multinomial(concentration=1e-60), init="singletons")._state
+    expected = stats.dirichlet_multinomial.logpmf(counts, counts[0] + 1e-60, counts.sum(axis=1))
+    np.testing.assert_allclose(mixture.log_scores(state.family, state.clusters()[:1])[:, 0], expected)
+
+
 def test_rows_of_ten_million_trials():
     groups = np.repeat([0, 1], 30)
     data = np.random.default_rng(0).multinomial(10**7, np.array([[0.2, 0.3, 0.5], [0.21, 0.3, 0.49]])[groups])

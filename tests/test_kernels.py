@@ -6,7 +6,7 @@ from cases import ENUMERABLE
 from enumeration import LIMIT
 from scipy import special
 
-from dpfast._core import mixture, stack
+from dpfast._core import mixture, responsibilities, stack
 from dpfast._problem import Problem
 from dpfast._table import as_table
 from dpfast.families._base import map_rows
@@ -70,6 +70,13 @@ def test_merging_adds_statistics(bound):
     merged = mixture.expand(bound.kernel, stack.pool(bound.kernel, parts, [0, 0, 0], 1))
     assert mixture.log_marginals(bound.kernel, merged)[0] == pytest.approx(bound.marginal(range(5)), abs=1e-9)
     assert bound.marginal([]) == pytest.approx(0, abs=1e-12)
+
+
+def test_merging_takes_fractional_and_negative_weights(bound):
+    whole, part = bound.cluster(range(5)), bound.cluster([1, 3])
+    weights = np.array([[0.25], [0.75], [-0.4], [-0.6]])
+    rest = responsibilities.summed(bound.kernel, np.stack([whole, whole, part, part]), weights)
+    assert mixture.log_marginals(bound.kernel, rest)[0] == pytest.approx(bound.marginal([0, 2, 4]), abs=1e-9)
 
 
 @pytest.mark.parametrize("latent", [True, False], ids=["imputed", "integrated"])

@@ -110,4 +110,4 @@ class PoissonModel(ScalarModel):
 
     @property
     def costs(self) -> Costs:
-        return Costs(2 + 10 * len(self.names), 20 + 55 * len(self.names), 20 + 300 * self.n_learned)
+        return Costs(2 + 9 * len(self.names), 20 + 55 * len(self.names), 20 + 300 * self.n_learned)

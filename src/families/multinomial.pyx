@@ -1,4 +1,4 @@
-"""Rows of counts over one group of cells, read from a compressed sparse matrix. Clusters lie across the lanes.
+"""Rows of counts over one group of cells, read from a compressed sparse matrix.
 
 Where some counts are missing, so is the row's total N. The others, of total M, are then multinomial over
 their own cells. That is not conjugate, but it is the margin of Multinomial(x | N, θ) M / N, under which the
@@ -8,17 +8,26 @@ missing counts are negative multinomial. So the chain imputes them.
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, NAN, exp, isnan, log
+from libc.math cimport INFINITY, NAN, exp, isnan, log, log10
 from numpy.random cimport bitgen_t
 
 from dpfast._core.dirichlet cimport Dirichlet
 from dpfast._core.rising cimport BATCH, Rising, log_factorial
 from dpfast._core.variates cimport log_gamma_variate, poisson
-from dpfast._core.vector cimport TILE
+from dpfast._core.vector cimport TILE, vector
 
 
 cdef enum:
     AT_ONCE = BATCH * TILE  # clusters
+    SMALL = 4               # a count up to this is written out as tokens, a factor of the predictive each
+    ROW_TOKENS = 2048       # at most so many a row
+    TOKENS = TILE * ROW_TOKENS
+
+
+cdef struct Token:
+    Py_ssize_t cell
+    double offset, count  # its factor is offset + the cluster's count, less `count` in the row's own cluster
+
 
 cdef double LOG_MOST_IMPUTED = 27  # the tail is cut off near 1e12, so that sums of counts stay exact
 
@@ -34,6 +43,10 @@ cdef class Multinomial(Dirichlet):
     cdef double[TILE] totals, constants
     cdef bint[TILE] has_holes
     cdef Rising rising
+    cdef Token[TOKENS] tokens
+    cdef Py_ssize_t[TILE + 1] token_starts
+    cdef Py_ssize_t[TILE] cuts  # by lane: the entry from which there was no room for tokens
+    cdef double[TOKENS + TILE] products
 
     def __init__(self, matrix, hyper, weights=1.0, latent=None):
         """`latent` stands in for `matrix.data`."""
@@ -82,22 +95,65 @@ cdef class Multinomial(Dirichlet):
     cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
                     double* out) noexcept nogil:
         cdef Py_ssize_t first, size, k
+        cdef Py_ssize_t run = <Py_ssize_t>(290 / max(17, -log10(self.least_alpha)))  # factors that cannot overflow
         cdef int lane
         cdef const double* sums
+        self.write_tokens()
+        for k in range(count):
+            self.score_tokens(clusters + k * stride, own, k, max(run, 1), out + k * TILE)
         for lane in range(self.n_lanes):
             first = 0
             while first < count:
                 size = min(count - first, <Py_ssize_t>AT_ONCE)
-                sums = self.score_row(lane, clusters + first * stride, stride, size, own[lane] - first)
+                sums = self.score_rest(lane, clusters + first * stride, stride, size, own[lane] - first)
                 for k in range(size):
-                    out[(first + k) * TILE + lane] = sums[k] + self.constants[lane]
+                    out[(first + k) * TILE + lane] += sums[k] + self.constants[lane]
                 first += size
-        for lane in range(self.n_lanes, TILE):
-            for k in range(count):
-                out[k * TILE + lane] = 0
 
-    cdef const double* score_row(self, int lane, const double* clusters, Py_ssize_t stride, Py_ssize_t count,
-                                 Py_ssize_t own) noexcept nogil:
+    cdef void write_tokens(self) noexcept nogil:
+        cdef Py_ssize_t at, used = 0
+        cdef int lane, i
+        cdef double x
+        for lane in range(self.n_lanes):
+            at = self.begins[lane]
+            while at < self.ends[lane] and used + SMALL <= self.token_starts[lane] + ROW_TOKENS:
+                x = self.values[at]
+                for i in range(<int>x if 0 < x <= SMALL else 0):
+                    self.tokens[used] = Token(self.columns[at], self.alpha[self.columns[at]] + i, x)
+                    used += 1
+                at += 1
+            self.cuts[lane], self.token_starts[lane + 1] = at, used
+
+    cdef void score_tokens(self, const double* cluster, const int* own, Py_ssize_t k, Py_ssize_t run,
+                           double* out) noexcept nogil:
+        """Score the whole tile against one cluster, while it is in the cache."""
+        cdef Py_ssize_t[TILE] ends
+        cdef Py_ssize_t at, i, end, used = 0
+        cdef int lane
+        cdef double product
+        cdef const Token* tokens = self.tokens
+        for lane in range(self.n_lanes):
+            at = self.token_starts[lane]
+            while at < self.token_starts[lane + 1]:
+                product, end = 1, min(at + run, self.token_starts[lane + 1])
+                if own[lane] == k:
+                    for i in range(at, end):
+                        product *= tokens[i].offset + (cluster[tokens[i].cell] - tokens[i].count)
+                else:
+                    for i in range(at, end):
+                        product *= tokens[i].offset + cluster[tokens[i].cell]
+                self.products[used], used, at = product, used + 1, end
+            ends[lane] = used
+        for i in range(TILE):
+            self.products[used + i], out[i] = 1, 0
+        vector.logarithm(self.products, (used + TILE - 1) // TILE, self.products)
+        for lane in range(self.n_lanes):
+            for i in range(ends[lane - 1] if lane else 0, ends[lane]):
+                out[lane] += self.products[i]
+
+    cdef const double* score_rest(self, int lane, const double* clusters, Py_ssize_t stride, Py_ssize_t count,
+                                  Py_ssize_t own) noexcept nogil:
+        """Score a row's total, and the counts that are not tokens, with the clusters across the lanes."""
         cdef double[TILE] steps
         cdef double* bases = self.rising.bases
         cdef Py_ssize_t at, k, cell, end = self.ends[lane]
@@ -108,7 +164,7 @@ cdef class Multinomial(Dirichlet):
         for at in range(self.begins[lane], end + 1):  # the row's entries, then its total
             cell = self.columns[at] if at < end else self.n_cells
             x = self.values[at] if at < end else self.totals[lane]
-            if not x > 0:
+            if not x > (SMALL if at < self.cuts[lane] else 0):
                 continue
             alpha = self.alpha[cell]
             for k in range(count):

@@ -25,6 +25,7 @@ from dpfast._core.vector cimport TILE, vector
 
 cdef class Rates(DenseFamily):
     cdef int n_rates
+    cdef double exposure    # every t, where they are all the same; otherwise 0
     cdef double[::1] pairs  # two lines for each column: the loaded x, then t
     cdef double[TILE] constants
     cdef Rising rising
@@ -69,7 +70,7 @@ cdef class Rates(DenseFamily):
             first += size
 
     cdef void score_column(self, int j, const double* clusters, Py_ssize_t stride, const int* own) noexcept nogil:
-        cdef double[BATCH * TILE] before, after
+        cdef double[BATCH * TILE] ratios, ends
         cdef double[TILE] x, t
         cdef double* sums = self.rising.sums
         cdef double* shapes = self.rising.bases
@@ -78,19 +79,37 @@ cdef class Rates(DenseFamily):
         for lane in range(TILE):
             x[lane], t[lane] = self.pairs[2 * j * TILE + lane], self.pairs[(2 * j + 1) * TILE + lane]
         self.rising.gather(shapes, self.hyper[2 * j], clusters + 2 * j, stride, own, x)
-        self.rising.gather(before, self.hyper[2 * j + 1], clusters + 2 * j + 1, stride, own, t)
+        if self.exposure:
+            self.shared_logs(self.hyper[2 * j + 1], clusters + 2 * j + 1, stride, own, t, ratios, ends)
+        else:
+            self.rising.gather(ratios, self.hyper[2 * j + 1], clusters + 2 * j + 1, stride, own, t)
+            take_logs(ratios, t, lines, ends)
         for k in range(lines):
             for lane in range(TILE):
                 i = k * TILE + lane
-                after[i] = before[i] + t[lane]
-                before[i] = after[i] / before[i]
-        vector.logarithm(before, lines, before)
-        vector.logarithm(after, lines, after)
-        for k in range(lines):
-            for lane in range(TILE):
-                i = k * TILE + lane
-                sums[i] -= shapes[i] * before[i] + x[lane] * after[i]
+                sums[i] -= shapes[i] * ratios[i] + x[lane] * ends[i]
         self.rising.add(x, self.hyper[2 * j], False)
+
+    cdef void shared_logs(self, double prior, const double* totals, Py_ssize_t stride, const int* own, const double* t,
+                          double* ratios, double* ends) noexcept nogil:
+        """`take_logs` under one exposure: a line for the rows' own clusters, then a lane for each cluster."""
+        cdef double[BATCH + TILE] few_ratios, few_ends
+        cdef double[TILE] exposure, seen
+        cdef Py_ssize_t k, count = self.rising.lines, lines = 1 + (count + TILE - 1) // TILE
+        cdef int lane
+        for lane in range(TILE):
+            exposure[lane], seen[lane] = self.exposure, t[lane] > 0
+            few_ratios[lane] = prior + (max(totals[own[lane] * stride] - t[lane], 0) if own[lane] >= 0 else 0)
+        for k in range((lines - 1) * TILE):
+            few_ratios[TILE + k] = prior + (max(totals[k * stride], 0) if k < count else 0)
+        take_logs(few_ratios, exposure, lines, few_ends)
+        for k in range(count):
+            for lane in range(TILE):
+                ratios[k * TILE + lane], ends[k * TILE + lane] = seen[lane] * few_ratios[TILE + k], few_ends[TILE + k]
+        for lane in range(TILE):
+            if own[lane] >= 0:
+                k = own[lane] * TILE + lane
+                ratios[k], ends[k] = seen[lane] * few_ratios[lane], few_ends[lane]
 
     cdef double log_marginal(self, const double* cluster) noexcept nogil:
         cdef double total = cluster[2 * self.n_rates]
@@ -138,6 +157,19 @@ cdef class Rates(DenseFamily):
                 out[k * TILE + lane] = total[lane]
 
 
+cdef inline void take_logs(double* block, const double* t, Py_ssize_t lines, double* ends) noexcept nogil:
+    """Turn a block of b into log(1 + t/b), and write log(b + t) to `ends`."""
+    cdef Py_ssize_t k, i
+    cdef int lane
+    for k in range(lines):
+        for lane in range(TILE):
+            i = k * TILE + lane
+            ends[i] = block[i] + t[lane]
+            block[i] = ends[i] / block[i]
+    vector.logarithm(block, lines, block)
+    vector.logarithm(ends, lines, ends)
+
+
 cdef inline double column_marginal(const double* prior, const double* sums) noexcept nogil:
     cdef double x = max(sums[0], 0), t = max(sums[1], 0)
     return log_rising(prior[0], x) - prior[0] * log1p(t / prior[1]) - x * log(prior[1] + t)
@@ -145,7 +177,7 @@ cdef inline double column_marginal(const double* prior, const double* sums) noex
 
 @cython.final
 cdef class Poisson(Rates):
-    cdef double exposure, log_exposure
+    cdef double log_exposure
 
     def __init__(self, values, hyper, double exposure):
         """An `exposure` of 0 says that it is in the last column."""
