@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dpfast import _checks
 from dpfast._core import mixture
 from dpfast._core.state import Move, State
 from dpfast._problem import Problem
-from dpfast._schedule import Plan, Tuning, checked_moves, tuned
+from dpfast._schedule import Plan, Tuning, checked_moves, suits_parallel, survey, tuned
 from dpfast._search import Seeker, cells, compact
 from dpfast.families._base import Model, map_rows
 from dpfast.processes import Process
@@ -156,6 +156,7 @@ class Chain:
             finally:
                 self._retune(self._tuning.chances, self._plan)
                 self._counts[:] = 0
+            self._tune_parallel()
 
     def step(self, n: int = 1) -> Trace:
         """Take `n` exact iterations, and return their trace."""
@@ -195,6 +196,7 @@ class Chain:
             else:
                 self._state.set_family(old.model.kernel(problem.rows, latent))
             self._tuning.chances.fill(255)
+            self._tuning.urn_chances = None
             other_steps = latent is not None or self._state.latent is not None
             self._problem, self._state.latent = problem, latent
             if other_steps or self._plan.anchored_sweeps:
@@ -230,6 +232,16 @@ class Chain:
             if half > 1:
                 drifting = log_joint[half:].mean() - log_joint[:half].mean() > 3 * log_joint[half:].std()
 
+    def _tune_parallel(self) -> None:
+        state, tuning = self._state, self._tuning
+        if self._plan.anchored_sweeps and not self._plan.lazy_sweeps:
+            tuning = replace(tuning, chances=survey(state, small_only=False))
+        elif self._moves is None and suits_parallel(self._problem, state, tuning.chances):
+            tuning = replace(tuning, proposals=tuning.proposals / 4)
+        elif not self._plan.anchored_sweeps:
+            return
+        self._use(replace(tuning, urn_chances=survey(state, small_only=True)))
+
     def _run(self, count: int, thin: int = 1, observer: Move | None = None) -> Trace:
         """Return `count` draws, or fewer if the chain is stopped."""
         with self._lock:
@@ -259,7 +271,7 @@ class Chain:
                 "moves": self._moves,
                 "threads": self._threads,
                 "start": self._start,
-                "tuning": Tuning(**{**vars(self._tuning), "chances": self._tuning.chances.copy()}),
+                "tuning": replace(self._tuning, chances=self._tuning.chances.copy()),
                 "clock": self._plan.schedule.clock,
                 "counts": self._counts + self._plan.counts(),
                 "generator": state.generator.bit_generator.state,
@@ -282,7 +294,7 @@ class Chain:
         self._state.latent = latent
         self._begin()
         self._counts += saved["counts"]
-        self._use(Tuning(**{**vars(saved["tuning"]), "chances": np.array(saved["tuning"].chances)}), saved["clock"])
+        self._use(replace(saved["tuning"], chances=np.array(saved["tuning"].chances)), saved["clock"])
 
 
 def _starting_labels(problem: Problem, init: Any, rng: np.random.Generator) -> np.ndarray:

@@ -21,7 +21,8 @@ from dpfast._problem import Problem
 
 ITERATION_NS = 55_000  # the least work in a default iteration, so that Python's share of it stays small
 REBUILD_ROUNDS = 512
-URN_CHANCE, URN_LARGE = 1, 50  # the collapsed sweep after an anchored one visits 2 in 256 rows of large clusters
+URN_VISITS = 3000  # the least number of rows that the collapsed sweep after an anchored one should visit
+URN_LARGE = 50
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Tuning(Saved):
     rounding_period: int = 1
     rounding_spacing: int = 1
     imputation_spacing: int = 1
-    parallel: bool = False  # the default sweep is the anchored one
+    urn_chances: np.ndarray | None = None  # for the collapsed half of ParallelGibbs, which the default then uses
 
 
 def checked_moves(moves: Any) -> tuple[public.Move, ...] | None:
@@ -87,9 +88,10 @@ class Plan:
             others = [move for move, _ in upkeep(problem, state, tuning)]
             self.schedule = schedule.Schedule([sweep, *others], [1], 1, clock)
             return
-        default = public.ParallelGibbs() if tuning.parallel else public.Gibbs()
+        default = public.Gibbs() if tuning.urn_chances is None else public.ParallelGibbs()
         steps = [(step, 1) for move in moves or [default] for step in self._compile(move, problem, state, tuning)]
         if moves is None:
+            steps += steps[1:] * 2  # small clusters mix only through the collapsed half, which is cheap
             self.proposers.append(split_merge := proposer(problem, selective=True))
             split_merge.proposals = max(1, round(tuning.proposals))
             steps.append((split_merge, max(1, round(1 / tuning.proposals))))
@@ -109,15 +111,32 @@ class Plan:
             raise TypeError(f"moves holds {move!r}, which is not one of dpfast.moves")
         if not state.family.n_parameters:
             raise ValueError("moves holds ParallelGibbs, which needs a family that can draw its parameters")
-        chances = tuning.chances if tuning.parallel else None
+        chances = None if tuning.urn_chances is None else tuning.chances
         self.anchored_sweeps.append(AnchoredSweep(problem, move.shards, move.anchors, chances))
-        urn_sweep = Gibbs(np.minimum(tuning.chances, URN_CHANCE), URN_LARGE)
-        return [schedule.Call(self.anchored_sweeps[-1]), urn_sweep]
+        least = min(255, 256 * URN_VISITS // problem.n_rows)
+        urn = np.full(problem.n_rows, least, np.uint8) if chances is None else tuning.urn_chances.clip(least, None)
+        return [schedule.Call(self.anchored_sweeps[-1]), Gibbs(urn, URN_LARGE)]
 
     def counts(self) -> np.ndarray:
         """Return the splits proposed and accepted, then the merges."""
         counts = [[move.splits, move.accepted_splits, move.merges, move.accepted_merges] for move in self.proposers]
         return np.array(counts, np.int64).reshape(-1, 4).sum(axis=0)
+
+
+def survey(state: State, *, small_only: bool) -> np.ndarray:
+    """Learn visit probabilities from one collapsed sweep over every row."""
+    chances = np.full(state.n_rows, 255, np.uint8)
+    sweep = Gibbs(chances, URN_LARGE)
+    sweep.learn(np.zeros(state.n_rows, np.float32), 1.0, small_only)
+    sweep(state)
+    return chances
+
+
+def suits_parallel(problem: Problem, state: State, chances: np.ndarray) -> bool:
+    """Say whether anchored sweeps would mix faster: on many rows in clusters that overlap, so that few are lazy."""
+    visits, costs = problem.n_rows * (chances.mean() + 1) / 256, problem.model.costs
+    work = visits * state.n_clusters * costs.score
+    return bool(state.family.n_parameters) and visits > 4 * URN_VISITS and work > 10 * state.n_clusters * costs.update
 
 
 def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Tuning:

@@ -38,16 +38,19 @@ DRAWS = 12_000
 def small_clusters_count_as_large(monkeypatch):
     """Or the collapsed half of ParallelGibbs would visit every row, and hide errors in the anchored half."""
     monkeypatch.setattr("dpfast._schedule.URN_LARGE", 1)
-    monkeypatch.setattr("dpfast._schedule.URN_CHANCE", 60)
+    monkeypatch.setattr("dpfast._schedule.URN_VISITS", 1)
 
 
 def run(case, process, schedule, draws=DRAWS):
     moves, thin = SCHEDULES[schedule]
     chain = dpfast.Chain(case.data, case.family, process, moves=moves, rng=1)
     chain.warm_up(20)
+    arbitrary = np.resize(np.uint8([20, 255, 60, 5, 130]), case.n_rows)
     if schedule == "lazy":
         assert chain._plan.lazy_sweeps
-        chain._tuning.chances[:] = np.resize([20, 255, 60, 5, 130], case.n_rows)
+        chain._tuning.chances[:] = arbitrary
+    if schedule == "parallel":
+        chain._use(replace(chain._tuning, chances=~arbitrary | 128, urn_chances=arbitrary))
     return draw_labels(chain, draws // {"default": 4, "parallel": 2}.get(schedule, 1), thin)
 
 

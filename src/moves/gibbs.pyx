@@ -27,7 +27,7 @@ cdef class Gibbs(Move):
     cdef unsigned char[::1] eager    # by name: 255 for a small cluster
     cdef float[::1] leaving          # by row: the estimated chance that a visit moves it
     cdef double learning_rate, opening
-    cdef bint lazy, any_eager
+    cdef bint lazy, any_eager, small_only
     cdef long long large
     cdef int count
     cdef int[TILE] rows, own, scored_own
@@ -39,11 +39,14 @@ cdef class Gibbs(Move):
         self.chances = chances if self.lazy else np.zeros(1, np.uint8)
         self.eager = np.zeros(0, np.uint8)
 
-    def learn(self, float[::1] leaving, double rate):
-        """Average the chances of leaving into `leaving`, and set the visits from them. Rate 0 ends it."""
+    def learn(self, float[::1] leaving, double rate, bint small_only=False):
+        """Average the chances of leaving into `leaving`, and set the visits from them. Rate 0 ends it.
+
+        With `small_only`, moves between large clusters are another sweep's business, and do not count.
+        """
         if rate and not (self.lazy and leaving is not None and len(leaving) == len(self.chances)):
             raise ValueError("there must be one estimate for each row of a lazy sweep")
-        self.leaving, self.learning_rate = leaving, rate
+        self.leaving, self.learning_rate, self.small_only = leaving, rate, small_only
 
     cdef int run(self, State state) except -1 nogil:
         cdef Py_ssize_t row = 0
@@ -130,7 +133,9 @@ cdef class Gibbs(Move):
         cdef double opens = (self.opening if others else state.opening(count - 1)) * weights[count * TILE]
         cdef double stays = (others - state.sigma) * self.staying[lane] if others else opens
         cdef double leaves = self.to_small[lane] + (opens if others else 0)
-        if self.learning_rate:
+        if self.learning_rate and self.small_only and others >= self.large:
+            self.observe(row, chance, leaves, stays + self.to_large[lane])
+        elif self.learning_rate:
             self.observe(row, chance, leaves + self.to_large[lane], stays)
         leaves += chance * self.to_large[lane]
         stays *= chance if others >= self.large else 1
