@@ -74,6 +74,15 @@ def test_defaults_find_groups_and_answer_everything(kind, tmp_path):
     assert agreement(dpfast.variational(data, family, rng=0), GROUPS) > 0.9
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_layout_gives_the_same_chain(kind):
+    data, family = simulated(kind, GROUPS[::4], np.random.default_rng(0))
+    data = data.astype(np.float32)
+    layouts = data.astype(float), data, np.asfortranarray(data, ">f8"), data.repeat(2, axis=0)[::2], data.tolist()
+    clean, *others = (dpfast.Chain(layout, family, rng=0).step(3).log_joint for layout in layouts)
+    np.testing.assert_allclose(others, [clean] * 4, rtol=1e-12)
+
+
 def test_idle_columns_do_not_break_the_groups_into_dust():
     rng = np.random.default_rng(0)
     data, family = simulated("categorical", GROUPS, rng)

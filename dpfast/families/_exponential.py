@@ -95,7 +95,9 @@ class ExponentialModel(ScalarModel):
     def encode(self, table: Table) -> np.ndarray:
         table = table.select(self.names)
         values = table.numbers()
-        refuse(table, values / MAX_RATIO > self.units, values, f"over {MAX_RATIO:g} times the column's mean")
+        refuse(
+            table, values / np.float64(MAX_RATIO) > self.units, values, f"over {MAX_RATIO:g} times the column's mean"
+        )
         return values
 
     def latent(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
