@@ -27,6 +27,8 @@ cdef class State:
     cdef object table_array, size_array
     cdef double[::1] empty
     cdef double[::1] scores, weights, masses  # scratch for moves: two blocks, and two numbers a slot
+    cdef long long n_total              # n_rows, and the rows that are held elsewhere
+    cdef const double[:, ::1] background  # by name: the statistics of the rows held elsewhere
     cdef public bint stopping           # set from another thread: moves return early, at a valid partition
 
     # p(partition) = V(n, K) Π Γ(size - σ) / Γ(1 - σ), with V(n, K + 1) / V(n, K) = α + σ K or from a table.

@@ -20,14 +20,25 @@ ctypedef fused label_type:
 
 @cython.final
 cdef class State:
-    def __init__(self, Family family not None, process, values, labels, generator, statistics=None):
-        """Start from labels that use all of 0..K-1; `statistics` restores those of an earlier state."""
+    def __init__(self, Family family not None, process, values, labels, generator, statistics=None, sizes=None,
+                 background=None):
+        """Start from labels that use all of 0..K-1; `statistics` restores those of an earlier state.
+
+        With `sizes`, the rows are only some of those that `sizes` and `statistics` count, and `background` is the
+        clusters of the others. All three go by label, and labels may be unused. Moves that change one row at a
+        time are then exact given those other rows; split-merge is not.
+        """
         self.family, self.process, self.generator, self.rng = family, process, generator, bits_of(generator)
         self.n_rows, self.width = family.n_rows, family.width
         names = np.array(labels, np.intc)
-        sizes = np.bincount(names)
-        if len(names) != self.n_rows or not sizes.all():
-            raise ValueError("the labels must be one a row, and use every number from 0 up")
+        if sizes is None:
+            sizes, background = np.bincount(names), np.empty((0, self.width))
+            if len(names) != self.n_rows or not sizes.all():
+                raise ValueError("the labels must be one a row, and use every number from 0 up")
+        elif not (len(names) == self.n_rows and 0 <= names.min() <= names.max() < len(sizes)
+                  and np.shape(background) == (len(sizes), self.width) and (sizes > 0).take(names).all()):
+            raise ValueError("the labels, sizes and background do not match")
+        self.n_total, self.background = sizes.sum(), background
         self.names, self.empty = names, np.zeros(self.width)
         self.alpha, self.sigma = values
         self.slot_of = self.name_of = np.empty(0, np.intc)
@@ -40,13 +51,15 @@ cdef class State:
         else:
             self.clusters()[:, family.statistic_columns] = statistics
             self.refresh_all()
+        for slot in np.flatnonzero(sizes == 0)[::-1]:
+            self.close(slot)
 
     def update_process(self):
         """Take the process's own step, in Python, on its parameters."""
-        values = self.process.update((self.alpha, self.sigma), self.cluster_sizes(), self.n_rows, self.generator)
+        values = self.process.update((self.alpha, self.sigma), self.cluster_sizes(), self.n_total, self.generator)
         self.alpha, self.sigma = values
         if self.has_table:
-            self.log_v = self.process.log_v_table(self.n_rows, values, self.capacity + 1)
+            self.log_v = self.process.log_v_table(self.n_total, values, self.capacity + 1)
 
     def set_family(self, Family family not None):
         """Read other values for the same rows."""
@@ -135,7 +148,7 @@ cdef class State:
             raise MemoryError(f"{n_clusters:,} clusters of {self.width * 8:,} bytes each are over the limit of "
                               f"{MAX_TABLE_BYTES >> 30} GiB a chain: use fewer columns, or another init")
         capacity = n_clusters + n_clusters // 2 + 8
-        log_v = self.process.log_v_table(self.n_rows, (self.alpha, self.sigma), capacity + 1)
+        log_v = self.process.log_v_table(self.n_total, (self.alpha, self.sigma), capacity + 1)
         table, sizes = lengthened(self.table, capacity), lengthened(self.sizes, capacity)
         unused = np.arange(self.capacity, capacity, dtype=np.intc)
         self.scores, self.weights, self.masses = np.zeros((3, capacity * TILE))
@@ -163,9 +176,12 @@ cdef class State:
         self.sizes[last], self.n_clusters = 0, last
 
     cdef void recount(self) noexcept nogil:
-        cdef Py_ssize_t first = 0
+        cdef Py_ssize_t slot, first = 0
         cdef int lane
         memset(self.cluster(0), 0, self.n_clusters * self.width * sizeof(double))
+        for slot in range(self.n_clusters):
+            if self.name_of[slot] < self.background.shape[0]:
+                memcpy(self.cluster(slot), &self.background[self.name_of[slot], 0], self.width * sizeof(double))
         while first < self.n_rows:
             for lane in range(self.family.load_from(first)):
                 self.family.accumulate(self.cluster(self.slot_of[self.names[first + lane]]), lane, 1)
@@ -189,14 +205,14 @@ cdef class State:
         cdef double total = 0, share
         cdef Py_ssize_t slot
         for slot in range(self.n_clusters):
-            share = <double>self.sizes[slot] / self.n_rows
+            share = <double>self.sizes[slot] / self.n_total
             total -= share * log(share)
         return total
 
     cdef double log_density(self) noexcept nogil:
         cdef Py_ssize_t slot
         cdef double openings = 1, total = -self.n_clusters * log_gamma(1 - self.sigma)
-        total += self.log_v[self.n_clusters] if self.has_table else -log_rising(self.alpha + 1, self.n_rows - 1)
+        total += self.log_v[self.n_clusters] if self.has_table else -log_rising(self.alpha + 1, self.n_total - 1)
         for slot in range(self.n_clusters):
             total += self.family.log_marginal(self.cluster(slot)) + log_gamma(self.sizes[slot] - self.sigma)
             if not self.has_table:
