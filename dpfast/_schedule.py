@@ -91,7 +91,7 @@ class Plan:
         default = public.Gibbs() if tuning.urn_chances is None else public.ParallelGibbs()
         steps = [(step, 1) for move in moves or [default] for step in self._compile(move, problem, state, tuning)]
         if moves is None:
-            steps += steps[1:] * 2  # small clusters mix only through the collapsed half, which is cheap
+            steps += steps[1:]  # small clusters mix only through the collapsed half, which is cheap
             self.proposers.append(split_merge := proposer(problem, selective=True))
             split_merge.proposals = max(1, round(tuning.proposals))
             steps.append((split_merge, max(1, round(1 / tuning.proposals))))

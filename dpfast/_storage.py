@@ -51,10 +51,11 @@ def _chain(state: dict[str, Any], problem: Problem) -> Chain:
     """Compiled code trusts a chain's state, so check it against the data before the first step."""
     labels, tuning, n = state["labels"], state["tuning"], problem.n_rows
     _require(labels.shape == (n,) and 0 <= labels.min() <= labels.max() < n, "labels")
-    for chances in [tuning.chances] + [tuning.urn_chances] * (tuning.urn_chances is not None):
-        _require(chances.shape == (n,), "visit probabilities")
     for name, value in vars(tuning).items():
-        _require(name.endswith("chances") or 0 <= value < 2**31, "tuned settings")
+        if name.endswith("chances"):
+            _require(value is None or (value.shape, value.dtype) == ((n,), np.uint8), "visit probabilities")
+            continue
+        _require(0 <= value < 2**31, "tuned settings")
         if name == "rounds" or name.endswith(("_period", "_spacing")):
             _checks.integer(value, name, 1)
     _checks.integer(state["clock"], "clock", 0, 2**62)

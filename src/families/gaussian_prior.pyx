@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport log
+from libc.math cimport log, pow
 from libc.string cimport memcpy, memset
 
 from dpfast._core.special cimport log_gamma
@@ -103,7 +103,7 @@ cdef class GaussianPrior:
         cdef double level = self.log_dof_density(dof) - exponential(rng), low = self.least_dof, high = self.most_dof
         cdef double trial
         while high > low * (1 + 1e-12):
-            trial = low * (high / low) ** uniform(rng)
+            trial = low * pow(high / low, uniform(rng))
             if self.log_dof_density(trial) > level:
                 return trial
             if trial < dof:

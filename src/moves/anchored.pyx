@@ -1,7 +1,8 @@
 """One shard's part of the parallel sweep: rows choose among clusters whose parameters were drawn.
 
 Given those parameters and weights the rows are independent, so whole tiles are drawn at once, and only the
-statistics of the rows that moved have to be passed back.
+statistics of the rows that moved have to be passed back. A row's step is antithetic, not a fresh draw: it
+pushes the statistics past the drawn parameters, so they diffuse faster where clusters overlap.
 """
 
 import numpy as np
@@ -49,13 +50,12 @@ def sweep(Family family not None, int[::1] names not None, Py_ssize_t start, Py_
             family.load(rows, lanes)
             family.log_likelihood(&parameters[0, 0], parameters.shape[1], count, &scores[0])
             for lane in range(TILE):
-                uniforms[lane] = 1 - uniform(rng)
+                name = names[rows[lane]] if lane < lanes else n_names
+                own[lane], uniforms[lane] = place_of[name] if name < n_names else -1, 1 - uniform(rng)
             vector.normalise(&scores[0], count, shift, &scores[0])
-            vector.choose(&scores[0], &weights[0], count, uniforms, chosen)
+            vector.choose(&scores[0], &weights[0], count, uniforms, own, chosen)
             n_movers = 0
             for lane in range(lanes):
-                name = names[rows[lane]]
-                own[lane] = place_of[name] if name < n_names else -1
                 movers[n_movers] = lane
                 n_movers += (own[lane] >= 0) & (own[lane] != chosen[lane])
             for at in range(n_movers):

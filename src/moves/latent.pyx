@@ -86,7 +86,7 @@ cdef class Imputation(Move):
 cdef int visit(State state, int row) except -1 nogil:
     cdef int[TILE] own, chosen
     cdef double[TILE] shift, uniforms
-    cdef Py_ssize_t slot = state.slot_of[state.names[row]], count
+    cdef Py_ssize_t slot = state.slot_of[state.names[row]], count, choices
     cdef int lane
     cdef bint sound = True
     state.family.load(&row, 1)
@@ -110,8 +110,9 @@ cdef int visit(State state, int row) except -1 nogil:
     state.family.forget(row)
     state.family.load(&row, 1)
     state.family.score(state.cluster(0), state.width, count + 1, own, &state.scores[0])
-    vector.normalise(&state.scores[0], count + (state.masses[count] > 0), shift, &state.weights[0])
-    vector.choose(&state.weights[0], &state.masses[0], count + (state.masses[count] > 0), uniforms, chosen)
+    choices = count + (state.masses[count] > 0)
+    vector.normalise(&state.scores[0], choices, shift, &state.weights[0])
+    vector.choose(&state.weights[0], &state.masses[0], choices, uniforms, NULL, chosen)
 
     slot = chosen[0]
     state.family.impute(row, state.cluster(slot), state.rng)

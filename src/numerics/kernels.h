@@ -103,14 +103,25 @@ static TARGET void NAME(reweigh)(const double *scores, const double *own, int lo
     }
 }
 
-static TARGET void NAME(choose)(double *weights, const double *masses, Size count, const double *uniforms, int *out) {
+static TARGET void NAME(choose)(double *weights, const double *masses, Size count, const double *uniforms,
+                                const int *own, int *out) {
     vec sum[TILE / WIDTH], passed[TILE / WIDTH];
     EACH(v) sum[v] = passed[v] = SPLAT(0);
     for (Size k = 0; k < count; k++) EACH(v) {
         sum[v] = FMA(SPLAT(masses[k]), LOAD(weights + k * TILE + v * WIDTH), sum[v]);
         STORE(weights + k * TILE + v * WIDTH, sum[v]);
     }
-    EACH(v) sum[v] = MUL(sum[v], LOAD(uniforms + v * WIDTH));
+    double targets[TILE];
+    for (int lane = 0; lane < TILE; lane++) {
+        const double *sums = weights + lane;
+        double low = own && own[lane] > 0 ? sums[(own[lane] - 1) * TILE] : 0;
+        double high = sums[(own && own[lane] >= 0 ? own[lane] : count - 1) * TILE];
+        targets[lane] = low + uniforms[lane] * (high - low);
+    }
+    EACH(v) {
+        vec target = LOAD(targets + v * WIDTH), half = MUL(sum[v], SPLAT(0.5));
+        sum[v] = own ? SUB(ADD(target, half), IF_ABOVE(target, half, sum[v])) : target;
+    }
     for (Size k = 0; k < count - 1; k++)
         EACH(v) passed[v] = ADD(passed[v], IF_ABOVE(sum[v], LOAD(weights + k * TILE + v * WIDTH), SPLAT(1)));
     EACH(v) STORE_INTS(out + v * WIDTH, passed[v]);

@@ -19,8 +19,10 @@ cdef extern from "vector.h" nogil:
         # `own` is that line gets zero there, and the value in `staying`.
         void reweigh(const double* scores, const double* own, int low, int high, const double* shift, double* weights,
                      double* staying) noexcept nogil
-        # Draw a line for each lane in proportion to masses * weights, which become cumulative sums.
-        void choose(double* weights, const double* masses, ptrdiff_t count, const double* uniforms,
+        # Draw a line for each lane in proportion to masses * weights, which become cumulative sums. With
+        # `own` not NULL, take instead a reversible step from that line (-1 for none) that leaves it as often as
+        # can be: to the line half way round the cumulative sums from a uniform point within its own.
+        void choose(double* weights, const double* masses, ptrdiff_t count, const double* uniforms, const int* own,
                     int* out) noexcept nogil
         # values = c + e log(1 + s values), with (c, e, s) at terms[line * stride]; the three terms
         # after those serve the lanes where own[lane] == line.
