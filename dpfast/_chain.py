@@ -230,7 +230,7 @@ class Chain:
             self._watch(self._state)
             done, half = done + count, count // 2
             if half > 1:
-                drifting = log_joint[half:].mean() - log_joint[:half].mean() > 3 * log_joint[half:].std()
+                drifting = abs(log_joint[half:].mean() - log_joint[:half].mean()) > 3 * log_joint[half:].std()
 
     def _tune_parallel(self) -> None:
         state, tuning = self._state, self._tuning

@@ -98,7 +98,7 @@ def assign(Family family not None, const double[:, ::1] clusters, weights, gener
             for lane in range(TILE):
                 uniforms[lane] = uniform(rng) if lane < lanes else 0
             vector.normalise(&scores[0], count, shift, &scores[0])
-            vector.choose(&scores[0], &masses[0], count, uniforms, NULL, &labels[first])
+            vector.choose(&scores[0], &masses[0], count, uniforms, &labels[first])
             first += TILE
     return result[:family.n_rows]
 

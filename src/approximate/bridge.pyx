@@ -127,7 +127,7 @@ cdef class Bridge(Move):
             state.family.shift(seated.cluster(slot), 0, 1)
         else:
             uniforms[0] = uniform(state.rng)
-            vector.choose(&seated.weights[0], &seated.masses[0], count, uniforms, NULL, chosen)
+            vector.choose(&seated.weights[0], &seated.masses[0], count, uniforms, chosen)
             slot = chosen[0]
             if self.imputes:
                 seated.family.impute(row, seated.cluster(slot), state.rng)

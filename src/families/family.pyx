@@ -205,21 +205,36 @@ cdef class DenseFamily(Family):
 
     cdef void load(self, const int* rows, int count) noexcept nogil:
         cdef int lane, j
-        cdef Py_ssize_t column
+        cdef Py_ssize_t offset
         cdef double center, factor
         cdef double* line = self.tile
+        cdef const char* starts[TILE]
+        cdef const char* start
         self.n_lanes = count
-        for j in range(self.d):
-            column, center, factor = self.columns[j], self.center[j], self.inverse_spread[j]
+        if not (count and self.d):
+            return
+        for lane in range(TILE):  # spare lanes repeat the last row, so that the loops below have a fixed length
+            j = rows[min(lane, count - 1)]
             if self.has_latent:
-                for lane in range(count):
-                    line[lane] = self.latent[rows[lane], j]
+                start = <const char*>&self.latent[j, 0]
             elif self.is_narrow:
-                for lane in range(count):
-                    line[lane] = (self.narrow[rows[lane], column] - center) * factor
+                start = <const char*>&self.narrow[j, 0]
             else:
-                for lane in range(count):
-                    line[lane] = (self.wide[rows[lane], column] - center) * factor
+                start = <const char*>&self.wide[j, 0]
+            starts[lane] = start
+        for j in range(self.d):
+            center, factor = self.center[j], self.inverse_spread[j]
+            if self.has_latent:
+                for lane in range(TILE):
+                    line[lane] = (<const double*>starts[lane])[j]
+            elif self.is_narrow:
+                offset = self.columns[j] * self.narrow.strides[1]
+                for lane in range(TILE):
+                    line[lane] = ((<const float*>(starts[lane] + offset))[0] - center) * factor
+            else:
+                offset = self.columns[j] * self.wide.strides[1]
+                for lane in range(TILE):
+                    line[lane] = ((<const double*>(starts[lane] + offset))[0] - center) * factor
             line += TILE
 
     cdef void forget(self, int row) noexcept nogil:

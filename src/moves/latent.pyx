@@ -112,7 +112,7 @@ cdef int visit(State state, int row) except -1 nogil:
     state.family.score(state.cluster(0), state.width, count + 1, own, &state.scores[0])
     choices = count + (state.masses[count] > 0)
     vector.normalise(&state.scores[0], choices, shift, &state.weights[0])
-    vector.choose(&state.weights[0], &state.masses[0], choices, uniforms, NULL, chosen)
+    vector.choose(&state.weights[0], &state.masses[0], choices, uniforms, chosen)
 
     slot = chosen[0]
     state.family.impute(row, state.cluster(slot), state.rng)

@@ -9,8 +9,10 @@
 #define Size ptrdiff_t
 #ifdef _MSC_VER
 #define INLINE static __forceinline
+#define UNROLLED
 #else
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
 #define DPFAST_LANES 1

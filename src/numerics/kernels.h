@@ -40,7 +40,7 @@ INLINE TARGET void NAME(exp)(const int lines, vec *x) {
     ALL(v) r[v] = MIN(MAX(x[v], SPLAT(-600)), SPLAT(600));
     ALL(v) s[v] = FMA(r[v], SPLAT(1.4426950408889634), SPLAT(rounder));
     ALL(v) r[v] = FMA(SUB(s[v], SPLAT(rounder)), SPLAT(-0.6931471805599453), r[v]);
-    ALL(v) x[v] = IF_ABOVE(x[v], SPLAT(-600), BITS_LEFT(s[v]));
+    ALL(v) x[v] = IF_ABOVE(x[v], SPLAT(-600), BITS_LEFT(s[v], 52));
     ALL(v) s[v] = MUL(r[v], r[v]);
     ALL(v) even[v] = FMA(s[v], SPLAT(2.4884459751751116e-05), SPLAT(0.0013888801749656543));
     ALL(v) odd[v] = FMA(s[v], SPLAT(2.7632640675430236e-06), SPLAT(0.0001984119064754424));
@@ -75,10 +75,14 @@ static TARGET void NAME(exponentiate)(const double *scores, Size count, const do
     })
 }
 
-static TARGET void NAME(normalise)(const double *scores, Size count, double *shift, double *weights) {
-    vec top[TILE / WIDTH];
+INLINE TARGET void NAME(largest)(const double *scores, Size count, vec *top) {
     EACH(v) top[v] = SPLAT(-DBL_MAX);
     for (Size k = 0; k < count * TILE; k += TILE) EACH(v) top[v] = MAX(LOAD(scores + k + v * WIDTH), top[v]);
+}
+
+static TARGET void NAME(normalise)(const double *scores, Size count, double *shift, double *weights) {
+    vec top[TILE / WIDTH];
+    NAME(largest)(scores, count, top);
     EACH(v) STORE(shift + v * WIDTH, top[v]);
     NAME(exponentiate)(scores, count, shift, weights);
 }
@@ -103,28 +107,45 @@ static TARGET void NAME(reweigh)(const double *scores, const double *own, int lo
     }
 }
 
-static TARGET void NAME(choose)(double *weights, const double *masses, Size count, const double *uniforms,
-                                const int *own, int *out) {
-    vec sum[TILE / WIDTH], passed[TILE / WIDTH];
-    EACH(v) sum[v] = passed[v] = SPLAT(0);
+/* For each lane, the first line whose cumulative sum reaches the target. */
+INLINE TARGET void NAME(locate)(const double *sums, Size count, const vec *targets, int *out) {
+    vec passed[TILE / WIDTH];
+    EACH(v) passed[v] = SPLAT(0);
+    for (Size k = 0; k < count - 1; k++)
+        EACH(v) passed[v] = ADD(passed[v], IF_ABOVE(targets[v], LOAD(sums + k * TILE + v * WIDTH), SPLAT(1)));
+    EACH(v) STORE_INTS(out + v * WIDTH, passed[v]);
+}
+
+static TARGET void NAME(choose)(double *weights, const double *masses, Size count, const double *uniforms, int *out) {
+    vec sum[TILE / WIDTH];
+    EACH(v) sum[v] = SPLAT(0);
     for (Size k = 0; k < count; k++) EACH(v) {
         sum[v] = FMA(SPLAT(masses[k]), LOAD(weights + k * TILE + v * WIDTH), sum[v]);
         STORE(weights + k * TILE + v * WIDTH, sum[v]);
     }
-    double targets[TILE];
-    for (int lane = 0; lane < TILE; lane++) {
-        const double *sums = weights + lane;
-        double low = own && own[lane] > 0 ? sums[(own[lane] - 1) * TILE] : 0;
-        double high = sums[(own && own[lane] >= 0 ? own[lane] : count - 1) * TILE];
-        targets[lane] = low + uniforms[lane] * (high - low);
+    EACH(v) sum[v] = MUL(sum[v], LOAD(uniforms + v * WIDTH));
+    NAME(locate)(weights, count, sum, out);
+}
+
+static TARGET void NAME(leap)(const double *scores, const double *masses, Size count, const double *uniforms,
+                              const int *own, double *shift, double *sums, int *out) {
+    vec top[TILE / WIDTH], sum[TILE / WIDTH], ahead[TILE / WIDTH], start[TILE / WIDTH];
+    NAME(largest)(scores, count, top);
+    EACH(v) STORE(shift + v * WIDTH, top[v]);
+    EACH(v) sum[v] = start[v] = SPLAT(0), ahead[v] = ADD(LOAD_INTS(own + v * WIDTH), LOAD(uniforms + v * WIDTH));
+    for (Size k = 0; k < count; k++) EACH(v) {
+        /* Between 4096 and 8192 a double's bits hold 4096 + x in fixed point; shifted, x is an exponent field. */
+        vec x = MAX(SUB(LOAD(scores + k * TILE + v * WIDTH), top[v]), SPLAT(-600));
+        vec weight = MUL(SPLAT(masses[k]), BITS_LEFT(FMA(x, SPLAT(1.4426950408889634), SPLAT(4096 + 1023)), 12));
+        start[v] = FMA(weight, MIN(MAX(ahead[v], SPLAT(0)), SPLAT(1)), start[v]);
+        sum[v] = ADD(sum[v], weight), ahead[v] = SUB(ahead[v], SPLAT(1));
+        STORE(sums + k * TILE + v * WIDTH, sum[v]);
     }
     EACH(v) {
-        vec target = LOAD(targets + v * WIDTH), half = MUL(sum[v], SPLAT(0.5));
-        sum[v] = own ? SUB(ADD(target, half), IF_ABOVE(target, half, sum[v])) : target;
+        vec half = MUL(sum[v], SPLAT(0.5));
+        start[v] = SUB(ADD(start[v], half), IF_ABOVE(start[v], half, sum[v]));
     }
-    for (Size k = 0; k < count - 1; k++)
-        EACH(v) passed[v] = ADD(passed[v], IF_ABOVE(sum[v], LOAD(weights + k * TILE + v * WIDTH), SPLAT(1)));
-    EACH(v) STORE_INTS(out + v * WIDTH, passed[v]);
+    NAME(locate)(sums, count, start, out);
 }
 
 /* A term of vector v's line, or the term three after it in the lanes that the line owns. */
@@ -141,6 +162,16 @@ static TARGET void NAME(student)(const double *terms, Size stride, Size count, c
         ALL(v) STORE(values + k * TILE + v * WIDTH, x[v]);
     })
 }
+
+/* Where d is at most SHORT, run `call` with the constant `known` equal to it, and return. */
+#define SHORT 12
+#define SHORT_CASE(value, call) case value: { const int known = value; call; return; }
+#define FOR_SHORT(d, call)                                                                 \
+    switch (d) {                                                                           \
+        SHORT_CASE(1, call) SHORT_CASE(2, call) SHORT_CASE(3, call) SHORT_CASE(4, call)    \
+        SHORT_CASE(5, call) SHORT_CASE(6, call) SHORT_CASE(7, call) SHORT_CASE(8, call)    \
+        SHORT_CASE(9, call) SHORT_CASE(10, call) SHORT_CASE(11, call) SHORT_CASE(12, call) \
+    }
 
 /* Rows j..j+height-1 of y = U x, for a tile of x; their D y^2 is added to q. With four rows and two
  * vectors there are six loads to eight multiply-adds, so arithmetic is the limit and not the cache. */
@@ -160,10 +191,27 @@ INLINE TARGET void NAME(add_rows)(const double *factor, int j, const int height,
     }
 }
 
-INLINE TARGET void NAME(distances_of)(const int d, const double *mean, Size stride, Size count, const double *tile,
-                                      double *x, const int normal, double *out) {
+/* One vector of lanes at a time, for a d that the compiler knows and whose x fits in the registers. */
+INLINE TARGET vec NAME(short_distance)(const int d, const double *mean, const double *tile) {
+    const double *factor = mean + d;
+    vec x[SHORT], q[2] = {SPLAT(0), SPLAT(0)};
+    UNROLLED for (int j = 0; j < d; j++) {
+        vec y = x[j] = SUB(LOAD(tile + j * TILE), SPLAT(mean[j]));
+        UNROLLED for (int i = 0; i < j; i++) y = FMA(SPLAT(factor[j * (j + 1) / 2 + i]), x[i], y);
+        q[j % 2] = j < 2 ? MUL(MUL(y, SPLAT(factor[j * (j + 3) / 2])), y)
+                         : FMA(MUL(y, SPLAT(factor[j * (j + 3) / 2])), y, q[j % 2]);
+    }
+    return d > 1 ? ADD(q[0], q[1]) : q[0];
+}
+
+INLINE TARGET void NAME(distances_of)(const int d, const int is_short, const double *mean, Size stride, Size count,
+                                      const double *tile, double *x, const int normal, double *out) {
     for (Size k = 0; k < count; k++, mean += stride, out += TILE) {
-        vec q[TILE / WIDTH];
+        vec q[TILE / WIDTH], constant = SPLAT(normal ? mean[-1] : 0), factor = SPLAT(normal ? -0.5 : 1);
+        if (is_short) {
+            EACH(v) STORE(out + v * WIDTH, FMA(NAME(short_distance)(d, mean, tile + v * WIDTH), factor, constant));
+            continue;
+        }
         EACH(v) q[v] = SPLAT(0);
         for (int i = 0; i < d; i++)
             EACH(v) STORE(x + i * TILE + v * WIDTH, SUB(LOAD(tile + i * TILE + v * WIDTH), SPLAT(mean[i])));
@@ -171,24 +219,14 @@ INLINE TARGET void NAME(distances_of)(const int d, const double *mean, Size stri
         if (d % 4 == 2) NAME(add_rows)(mean + d, 0, 2, x, q);
         if (d % 4 == 3) NAME(add_rows)(mean + d, 0, 3, x, q);
         for (int j = d % 4; j < d; j += 4) NAME(add_rows)(mean + d, j, 4, x, q);
-        EACH(v) STORE(out + v * WIDTH, normal ? FMA(q[v], SPLAT(-0.5), SPLAT(mean[-1])) : q[v]);
+        EACH(v) STORE(out + v * WIDTH, FMA(q[v], factor, constant));
     }
 }
 
 static TARGET void NAME(distances)(int d, const double *mean, Size stride, Size count, const double *tile,
                                    double *scratch, int normal, double *out) {
-    double x[8 * TILE]; /* stays in registers where the compiler knows d */
-    switch (d) {
-    case 1: NAME(distances_of)(1, mean, stride, count, tile, x, normal, out); break;
-    case 2: NAME(distances_of)(2, mean, stride, count, tile, x, normal, out); break;
-    case 3: NAME(distances_of)(3, mean, stride, count, tile, x, normal, out); break;
-    case 4: NAME(distances_of)(4, mean, stride, count, tile, x, normal, out); break;
-    case 5: NAME(distances_of)(5, mean, stride, count, tile, x, normal, out); break;
-    case 6: NAME(distances_of)(6, mean, stride, count, tile, x, normal, out); break;
-    case 7: NAME(distances_of)(7, mean, stride, count, tile, x, normal, out); break;
-    case 8: NAME(distances_of)(8, mean, stride, count, tile, x, normal, out); break;
-    default: NAME(distances_of)(d, mean, stride, count, tile, scratch, normal, out);
-    }
+    FOR_SHORT(d, NAME(distances_of)(known, WIDTH > 1, mean, stride, count, tile, scratch, normal, out))
+    NAME(distances_of)(d, 0, mean, stride, count, tile, scratch, normal, out);
 }
 
 /* a (x - m)^2 + base for column j, with the second set of terms in the lanes of `mine`. */
@@ -253,7 +291,12 @@ INLINE TARGET void NAME(add_multiple)(double *out, double weight, const double *
     for (Size end = i + length % WIDTH; i < end; i++) out[i] += weight * x[i];
 }
 
+INLINE TARGET void NAME(short_outer)(const int d, double *matrix, double weight, const double *x) {
+    UNROLLED for (int j = 0; j < d; j++) NAME(add_multiple)(matrix + j * (j + 1) / 2, weight * x[j], x, j + 1);
+}
+
 static TARGET void NAME(add_outer)(int d, double *matrix, double weight, const double *x) {
+    FOR_SHORT(d, NAME(short_outer)(known, matrix, weight, x))
     for (int j = 0; j < d; matrix += ++j) NAME(add_multiple)(matrix, weight * x[j], x, j + 1);
 }
 
@@ -282,6 +325,7 @@ static const Kernels NAME(kernels) = {
     .total = NAME(total),
     .reweigh = NAME(reweigh),
     .choose = NAME(choose),
+    .leap = NAME(leap),
     .student = NAME(student),
     .distances = NAME(distances),
     .columns = NAME(columns),

@@ -50,7 +50,7 @@
 #define STORE_INTS(p, v) _mm_storeu_si128((__m128i *)(p), _mm256_cvttpd_epi32(v))
 #define BITS_ADD(v, c) _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(v), _mm256_set1_epi64x(c)))
 #define BITS_AND(v, c) _mm256_and_pd(v, _mm256_castsi256_pd(_mm256_set1_epi64x(c)))
-#define BITS_LEFT(v) _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(v), 52))
+#define BITS_LEFT(v, by) _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(v), by))
 #define BITS_RIGHT(v) _mm256_castsi256_pd(_mm256_srli_epi64(_mm256_castpd_si256(v), 52))
 #define SUM(v) sum_of_lanes(v)
 static inline TARGET double sum_of_lanes(vec v) {
@@ -80,7 +80,7 @@ static inline TARGET double sum_of_lanes(vec v) {
 #define STORE_INTS(p, v) (*(p) = (int)(v))
 #define BITS_ADD(v, c) from_bits(to_bits(v) + (uint64_t)(c))
 #define BITS_AND(v, c) from_bits(to_bits(v) & (uint64_t)(c))
-#define BITS_LEFT(v) from_bits(to_bits(v) << 52)
+#define BITS_LEFT(v, by) from_bits(to_bits(v) << (by))
 #define BITS_RIGHT(v) from_bits(to_bits(v) >> 52)
 #define SUM(v) (v)
 static inline uint64_t to_bits(double x) { uint64_t bits; memcpy(&bits, &x, 8); return bits; }

@@ -12,7 +12,8 @@ typedef struct {
     void (*normalise)(const double *, ptrdiff_t, double *, double *);
     void (*total)(const double *, const double *, ptrdiff_t, double *);
     void (*reweigh)(const double *, const double *, int, int, const double *, double *, double *);
-    void (*choose)(double *, const double *, ptrdiff_t, const double *, const int *, int *);
+    void (*choose)(double *, const double *, ptrdiff_t, const double *, int *);
+    void (*leap)(const double *, const double *, ptrdiff_t, const double *, const int *, double *, double *, int *);
     void (*student)(const double *, ptrdiff_t, ptrdiff_t, const int *, double *);
     void (*distances)(int, const double *, ptrdiff_t, ptrdiff_t, const double *, double *, int, double *);
     void (*add_outer)(int, double *, double, const double *);

@@ -19,11 +19,14 @@ cdef extern from "vector.h" nogil:
         # `own` is that line gets zero there, and the value in `staying`.
         void reweigh(const double* scores, const double* own, int low, int high, const double* shift, double* weights,
                      double* staying) noexcept nogil
-        # Draw a line for each lane in proportion to masses * weights, which become cumulative sums. With
-        # `own` not NULL, take instead a reversible step from that line (-1 for none) that leaves it as often as
-        # can be: to the line half way round the cumulative sums from a uniform point within its own.
-        void choose(double* weights, const double* masses, ptrdiff_t count, const double* uniforms, const int* own,
+        # Draw a line for each lane in proportion to masses * weights, which become cumulative sums.
+        void choose(double* weights, const double* masses, ptrdiff_t count, const double* uniforms,
                     int* out) noexcept nogil
+        # A reversible step from line own[lane], to the line half way round the cumulative `sums` from a uniform
+        # point within its own. The weights are masses * e(scores - shift), with shift the largest score, and e the
+        # function that equals exp at powers of two and is straight between them: the caller corrects for that.
+        void leap(const double* scores, const double* masses, ptrdiff_t count, const double* uniforms, const int* own,
+                  double* shift, double* sums, int* out) noexcept nogil
         # values = c + e log(1 + s values), with (c, e, s) at terms[line * stride]; the three terms
         # after those serve the lanes where own[lane] == line.
         void student(const double* terms, ptrdiff_t stride, ptrdiff_t count, const int* own,
