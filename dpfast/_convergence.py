@@ -36,7 +36,7 @@ class Assessment:
 
 
 def assess(run: Run) -> Assessment:
-    distances = _distances(run)
+    distances = run.distances()
     if run.n_draws < MIN_DRAWS:
         return Assessment(distances, ())
     return Assessment(distances, (*_partition_problems(distances), *_trace_problems(run, distances)))
@@ -56,19 +56,25 @@ def verdict(problems: tuple[str, ...], run: Run) -> str:
     )
 
 
-def _distances(run: Run) -> np.ndarray:
-    """Compare a few draws that are far apart, on a sample of the rows. NaN where a chain has kept only one."""
+def compared_partitions(run: Run) -> np.ndarray:
+    """Return a few draws that are far apart, on a sample of the rows: (chains, draws, rows)."""
     records, n = run.records[:MAX_COMPARED], run.problem.n_rows
     kept = list(records[0].partitions)
     count = min(COMPARED_DRAWS, len(kept))
     chosen = [kept[(2 * at + 1) * len(kept) // (2 * count)] for at in range(count)]
     rows = np.random.default_rng(0).choice(n, COMPARED_ROWS, replace=False) if n > COMPARED_ROWS else slice(None)
-    draws = np.array([record.partitions[at][rows] for record in records for at in chosen])
+    return np.array([[record.partitions[at][rows] for at in chosen] for record in records])
+
+
+def distances(compared: np.ndarray) -> np.ndarray:
+    """Return `Assessment.distances`, from a few draws of each chain. NaN where a chain has only one."""
+    chains, count, _ = compared.shape
+    draws = np.concatenate(compared)
     between = np.zeros((len(draws), len(draws)))
     for at in range(1, len(draws)):
         between[at, :at] = partitions.distances(draws[at], draws[:at])
-    totals = (between + between.T).reshape(len(records), count, len(records), count).sum(axis=(1, 3))
-    pairs = count * (count - np.eye(len(records)))
+    totals = (between + between.T).reshape(chains, count, chains, count).sum(axis=(1, 3))
+    pairs = count * (count - np.eye(chains))
     return totals / np.where(pairs, pairs, np.nan)
 
 

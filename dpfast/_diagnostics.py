@@ -75,8 +75,7 @@ def diagnose(posterior: Posterior) -> Diagnostics:
     run = posterior._run
     scores = {name: _worst_scores(draws) for name, draws in _quantities(posterior).items()}
     rhat, bulk, tail = ({name: three[at] for name, three in scores.items()} for at in range(3))
-    counts = [chain._counts + chain._plan.counts() for chain in run.chains]
-    splits, accepted_splits, merges, accepted_merges = np.sum(counts, axis=0)
+    splits, accepted_splits, merges, accepted_merges = run.proposals()
     acceptance = {
         "split": float(accepted_splits / splits) if splits else math.nan,
         "merge": float(accepted_merges / merges) if merges else math.nan,

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dpfast import _checks, _convergence
 from dpfast._chain import Chain, paced
 from dpfast._problem import Problem
@@ -36,6 +38,13 @@ class Run:
     @property
     def problem(self) -> Problem:
         return self.chains[0]._problem
+
+    def distances(self) -> np.ndarray:
+        return _convergence.distances(_convergence.compared_partitions(self))
+
+    def proposals(self) -> np.ndarray:
+        """Return the splits proposed and accepted since warm-up, then the merges."""
+        return np.sum([chain._counts + chain._plan.counts() for chain in self.chains], axis=0)
 
     def copy(self) -> Run:
         """Return a run that advances apart from this one."""
@@ -65,6 +74,17 @@ def check_memory(problem: Problem, chains: int, draws: int, keep: int | None, hy
             f"{needed / 2**30:,.0f} GiB of memory, and the limit is {memory / 2**30:,.0f} GiB: "
             "lower draws, chains or keep. To run longer in the same memory, raise thin"
         )
+
+
+def conclude(run: Any, wanted: int, finished: bool) -> None:
+    """Warn if Ctrl-C cut a run short, or if its chains disagree."""
+    if not run.n_draws:
+        warn("interrupted before the first draw: there is nothing to return")
+        raise KeyboardInterrupt
+    if not finished:
+        warn(f"interrupted: returning the {run.n_draws:,} of {wanted:,} draws a chain made so far")
+    elif problems := _convergence.assess(run).problems:
+        warn(_convergence.verdict(problems, run), _convergence.ConvergenceWarning)
 
 
 class Driver:
@@ -107,13 +127,7 @@ class Driver:
             finished = False
         if save and run.records and (draws or not finished):
             save(run, True)
-        if not run.n_draws:
-            warn("interrupted before the first draw: there is nothing to return")
-            raise KeyboardInterrupt
-        if not finished:
-            warn(f"interrupted: returning the {run.n_draws:,} of {before + draws:,} draws a chain made so far")
-        elif problems := _convergence.assess(run).problems:
-            warn(_convergence.verdict(problems, run), _convergence.ConvergenceWarning)
+        conclude(run, before + draws, finished)
         return finished
 
     def _warm_up(self, run: Run, warmup: int | None, keep: int | None, pool: Executor, bar: _Bar) -> None:

@@ -106,7 +106,7 @@ def _best(scores: Any) -> np.ndarray:
 def _telling_categories(clustering: Clustering, model: Model, count: int) -> list[list[str]]:
     """Return table columns for the few categorical columns that the clusters best predict."""
     names = [name for name, kind in model.kinds.items() if kind == "category"]
-    if not names:
+    if not names or not isinstance(clustering.labels, np.ndarray):  # a Dask array's rows are not at hand
         return []
     most = max(20, MAX_VALUES // (count * len(model.kinds)))
     members = [np.flatnonzero(clustering.labels == cluster) for cluster in range(count)]

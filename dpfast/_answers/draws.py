@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
 from dpfast import partitions
 from dpfast._answers.clustering import Clustering, Matching
-from dpfast._answers.mixtures import Mixtures, Snapshot, check_cells, snapshots_wanted, spread
+from dpfast._answers.mixtures import Mixtures, Snapshot, check_cells, snapshots_wanted, spread, take
 from dpfast._core import stack
 from dpfast._core.overlaps import Overlaps
 from dpfast._record import label_type
@@ -27,7 +28,7 @@ class Draws:
 
     def __init__(self, run: Run) -> None:
         self.chains, self.records, self.thin = run.chains, run.records, run.thin
-        self.problem = run.chains[0]._problem
+        self.problem = run.problem
 
     def trace(self, name: str) -> np.ndarray:
         return np.stack([getattr(record.trace, name) for record in self.records])
@@ -59,7 +60,8 @@ class Draws:
 
     @cached_property
     def snapshot_keys(self) -> list[Key]:
-        problem, width = self.problem, self.chains[0]._state.family.width
+        problem = self.problem
+        width = problem.model.kernel(take(problem.rows, slice(1))).width
         return self.keys(snapshots_wanted(problem.model, problem.n_rows, self.n_clusters.mean(), width), "snapshots")
 
     def mixtures_at(self, keys: list[Key]) -> Mixtures:
@@ -108,20 +110,29 @@ class SampledClustering(Clustering):
 
     @cached_property
     def _matching(self) -> Matching:
-        draws, mixtures, overlaps, sizes = self._draws, self._mixtures, Overlaps(self.labels), self.sizes
-        matches = [overlaps.match(draws.labels(key), draws.n_clusters[key]) for key in draws.snapshot_keys]
-        owners, shared = np.hstack([owned for owned, _ in matches])
-        hosts = np.array([hosted[0] for _, hosted in matches])
-        # A cluster that has lost most of its rows to another, or taken in most of a sizeable one, has no match.
-        lost = hosts != np.arange(len(sizes))
-        snapshots, guests = np.nonzero(lost & (sizes >= SIZEABLE * sizes[hosts]))
-        lost[snapshots, hosts[snapshots, guests]] = True
-        belongs = (shared >= PURE * mixtures.sizes) | (shared >= SIZEABLE * sizes[owners])
+        draws, mixtures = self._draws, self._mixtures
         chain = draws.chains[0]
         with chain._lock:
             family, rng = chain._state.family, np.random.default_rng(0)
             hints = mixtures.snapshots[-1].statistics
             statistics = mixtures.model.fitted(draws.problem.rows, self.labels, mixtures.hypers[-1], rng, hints)
             if statistics is None:
-                statistics = stack.gather(family, self.labels, len(sizes))
-        return Matching(owners, belongs & ~lost[mixtures.mixture_of, owners], statistics)
+                statistics = stack.gather(family, self.labels, self.n_clusters)
+        owners, pooled = matched(self.labels, map(draws.labels, draws.snapshot_keys), mixtures, mixtures.sizes)
+        return Matching(owners, pooled, statistics)
+
+
+def matched(
+    labels: np.ndarray, draws: Iterable[np.ndarray], mixtures: Mixtures, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a `Matching`'s owners and pooled, from each snapshot's labels and its clusters' counts of those rows."""
+    overlaps, sizes = Overlaps(labels), np.bincount(labels)
+    matches = [overlaps.match(draw, count) for draw, count in zip(draws, mixtures.counts, strict=True)]
+    owners, shared = np.hstack([owned for owned, _ in matches])
+    hosts = np.array([hosted[0] for _, hosted in matches])
+    # A cluster that has lost most of its rows to another, or taken in most of a sizeable one, has no match.
+    lost = hosts != np.arange(len(sizes))
+    snapshots, guests = np.nonzero(lost & (sizes >= SIZEABLE * sizes[hosts]))
+    lost[snapshots, hosts[snapshots, guests]] = True
+    belongs = (shared >= PURE * counts) | (shared >= SIZEABLE * sizes[owners])
+    return owners, belongs & ~lost[mixtures.mixture_of, owners]

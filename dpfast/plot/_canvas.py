@@ -8,7 +8,7 @@ import numpy as np
 
 from dpfast._answers.base import Answers
 from dpfast._answers.columns import chosen_names
-from dpfast._answers.mixtures import take
+from dpfast._answers.mixtures import count_rows, take
 from dpfast._posterior import Posterior
 from dpfast._text import printable
 from dpfast.families._base import Name
@@ -59,6 +59,8 @@ class Shown:
         if not isinstance(posterior, Answers):
             raise TypeError(f"posterior must be a result of dpfast.sample, not {type(posterior).__name__}")
         self.mixtures = mixtures = posterior._mixtures
+        if count_rows(mixtures.examples) < mixtures.n_rows:
+            raise NotImplementedError("this plot shows rows, and a Dask array's stay on the workers: use plot.trace")
         self.kinds = mixtures.model.kinds
         self.rows = some_rows(mixtures.n_rows, min(most, max(100, MAX_CELLS // len(self.kinds))))
         self.columns = mixtures.model.decode(take(mixtures.examples, self.rows))

@@ -93,6 +93,7 @@ def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = N
     ax : matplotlib.axes.Axes, optional
     """
     require_draws(posterior)
+    Shown(posterior, 1)  # refuses a result whose rows are not at hand
     max_rows, labels = _checks.integer(max_rows, "max_rows", 1, 5000), posterior.clustering().labels
     rows, draws = some_rows(len(labels), max_rows), posterior._draws
     shares = partitions.similarity(np.array([draws.labels(key)[rows] for key in draws.keys(MAX_COMPARED)]))
