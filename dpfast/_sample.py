@@ -39,7 +39,8 @@ def sample(
     Parameters
     ----------
     data : (n,) or (n, d) array, list, data frame or sparse matrix
-        NaN and None are missing values.
+        NaN and None are missing values. A Dask array is sampled on the current `dask.distributed` client, where
+        its rows stay; it takes no `keep`, `init`, `executor` or `checkpoint`, and `threads` is for each worker.
     family : optional
         What a cluster looks like. By default numeric columns are jointly Gaussian and the rest categorical.
     process : optional
@@ -87,6 +88,11 @@ def sample(
     driver = Driver(threads, executor, progress)
     saver = None if checkpoint is None else Checkpoint(checkpoint)
     seeds = _checks.generator(rng).integers(2**63, size=(chains, 2))
+    if type(data).__module__.startswith(("dask.", "dask_expr.")):
+        from dpfast._distributed import sample as distributed
+
+        refused = {"keep": keep, "init": init, "executor": executor, "checkpoint": checkpoint}
+        return distributed.sample(data, family, process, seeds, moves, refused, draws, warmup, thin, threads, progress)
     problem = Problem.of(data, family, process)
     check_memory(problem, chains, draws, keep)
 

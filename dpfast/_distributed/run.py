@@ -1,0 +1,176 @@
+"""Drive the chains over a Dask cluster, and go back to the last copy of the labels when a worker is lost."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dpfast import _convergence
+from dpfast._answers.clustering import Matching
+from dpfast._answers.draws import Draws
+from dpfast._answers.mixtures import Snapshot, spread
+from dpfast._chain import Trace
+from dpfast._core.state import State
+from dpfast._distributed import estimate, subsample
+from dpfast._distributed.blocks import Blocks
+from dpfast._distributed.leader import Leader, Position
+from dpfast._distributed.shard import generator
+from dpfast._distributed.team import Copy, Team, WorkerLost
+from dpfast._problem import Problem
+from dpfast._record import ENTRY_BYTES, SNAPSHOT_BYTES, Record, stride_for
+from dpfast._run import _Bar, check_memory, conclude
+
+COPY_SECONDS = 10.0  # at least, between copies of the labels; when they are made has no effect on the draws
+COPY_SHARE = 0.03  # of the time, at most
+MAX_LOSSES = 10  # with no new iteration between them
+
+
+class Mark(NamedTuple):
+    """A point from which the chains can go on."""
+
+    iteration: int
+    positions: list[Position]
+    copies: list[Copy]
+
+
+@dataclass(eq=False)
+class DistributedRun:
+    """Chains and their draws so far. Stands in for a `Run` whose records hold no partitions."""
+
+    problem: Problem
+    held: Blocks | None  # None once pickled
+    chains: list[int]  # their seeds
+    starts: list[Snapshot]
+    anchor_share: float
+    warmup: int
+    thin: int
+    mark: Mark | None = None
+    records: list[Record] = field(default_factory=list)
+    compared: np.ndarray | None = None
+    estimates: dict[str, tuple[Matching, np.ndarray]] = field(default_factory=dict)  # by loss, with the sizes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"held": None, "mark": None}
+
+    @property
+    def blocks(self) -> Blocks:
+        if self.held is None or self.held.client.status != "running":
+            raise RuntimeError(
+                "this needs the rows, and the Dask client that held them is gone: call clustering() and summary() "
+                "before closing it or pickling the result, and label rows afterwards with predict(x)"
+            )
+        return self.held
+
+    @property
+    def n_draws(self) -> int:
+        return self.records[0].n_draws if self.records else 0
+
+    def proposals(self) -> np.ndarray:
+        return np.zeros(4, np.int64)
+
+    def distances(self) -> np.ndarray:
+        if self.compared is None:
+            kept, blocks = list(self.records[0].snapshots), self.blocks
+            chosen = [kept[at] for at in spread(len(kept), min(_convergence.COMPARED_DRAWS, len(kept)))]
+            draws, chains = Draws(self), range(min(len(self.chains), _convergence.MAX_COMPARED))  # type: ignore[arg-type]
+            snapshots = [draws.mixtures_at([(chain, at) for at in chosen]).snapshots for chain in chains]
+            sample = blocks.on_worker(subsample.joined, blocks.each(estimate.probe, self.problem, None))
+            self.compared = blocks.on_worker(estimate.distances, sample, self.problem, snapshots).result()
+        return self.compared
+
+    def advance(self, draws: int, threads: int | None, progress: bool) -> None:
+        """Add draws, or after Ctrl-C as many as were made."""
+        total, finished = self.n_draws + draws, True
+        leader = Leader(self.problem, self.chains, len(self.blocks.futures), self.warmup)
+        check_memory(replace(self.problem, n_rows=0), len(self.chains), total, None, 8 * leader.kernel.n_hyper)
+        log, reached, losses = _Log(self, leader, total), 0, 0
+        if self.n_draws:
+            reached = self.warmup + self.n_draws * self.thin
+
+        def observe(done: int, positions: list[Position]) -> None:
+            nonlocal reached, losses
+            if done > reached:  # what is done again after a loss is not recorded again
+                reached, losses = done, 0
+                if done > self.warmup and (done - self.warmup) % self.thin == 0:
+                    log.add(positions)
+                bar.show(done)
+
+        try:
+            with _Bar(progress) as bar:
+                bar.begin("sampling", end := self.warmup + total * self.thin, "iteration", reached)
+                while reached < end:
+                    try:
+                        with closing(Team(self.blocks.client, self.blocks.futures)) as team:
+                            self._go_on(team, leader, end, threads, observe)
+                    except WorkerLost as lost:
+                        if (losses := losses + 1) >= MAX_LOSSES:
+                            raise RuntimeError(
+                                f"Dask workers died {losses} times with no progress between, last {lost}: "
+                                "they may be short of memory. Add workers, or lower chains"
+                            ) from None
+        except KeyboardInterrupt:
+            finished = False
+        finally:
+            self.records, self.compared, self.estimates = log.records(), None, {}
+        conclude(self, total, finished)
+
+    def _go_on(
+        self, team: Team, leader: Leader, end: int, threads: int | None, observe: Callable[[int, Any], None]
+    ) -> None:
+        """Iterate from the mark or, without one that survives, from the start."""
+        mark = self.mark
+        copies = team.surviving(mark.copies if mark else [])
+        team.begin((self.problem, self.chains, self.anchor_share), threads, copies)
+        first, positions = mark[:2] if mark and copies else (0, leader.start(team.work, self.starts))
+        due = time.monotonic() + COPY_SECONDS
+        for done in range(first + 1, end + 1):
+            positions = leader.iterate(team.work, positions, done - 1)
+            observe(done, positions)
+            if (now := time.monotonic()) > due:
+                self.mark = Mark(done, positions, team.copy())
+                due = time.monotonic() + max(COPY_SECONDS, (time.monotonic() - now) / COPY_SHARE)
+
+
+class _Log:
+    """Room for `total` draws. A draw counts only once every chain's is written, so Ctrl-C may fall anywhere."""
+
+    def __init__(self, run: DistributedRun, leader: Leader, total: int) -> None:
+        kernel, chains = leader.kernel, len(run.chains)
+        self.leader, self.count, self.rng = leader, run.n_draws, generator(0)
+        self.table, self.hypers = np.empty((chains, total, 6)), np.empty((chains, total, kernel.n_hyper))
+        self.snapshots = [dict(record.snapshots) for record in run.records] or [{} for _ in range(chains)]
+        for chain, record in enumerate(run.records):
+            self.table[chain, : self.count], self.hypers[chain, : self.count] = vars(record.trace).values()
+        room = max(len(start.sizes) for start in run.starts) + 16
+        snapshot = 8 * room * (len(kernel.statistic_columns) + 1) + 2 * ENTRY_BYTES
+        self.most = max(8, SNAPSHOT_BYTES // (chains * snapshot))
+
+    def add(self, positions: list[Position]) -> None:
+        at = self.count
+        stride = stride_for(at + 1, self.most)
+        if stride > stride_for(at, self.most):
+            self.snapshots = [{old: kept[old] for old in kept if old % stride == 0} for kept in self.snapshots]
+        for chain, position in enumerate(positions):
+            state = self.leader.state(position, self.rng)
+            self.table[chain, at], self.hypers[chain, at] = (*self._traced(state), at), position.hyper
+            if at % stride == 0:
+                self.snapshots[chain][at] = state.cluster_sizes(), state.statistics()
+        self.count += 1
+
+    def records(self) -> list[Record]:
+        count, records = self.count, []
+        for table, hypers, kept in zip(self.table, self.hypers, self.snapshots, strict=True):
+            snapshots = {at: snapshot for at, snapshot in kept.items() if at < count}
+            records.append(Record(0, self.most, [Trace(table[:count], hypers[:count])], snapshots=snapshots))
+        return records
+
+    def _traced(self, state: State) -> tuple[float, ...]:
+        problem = self.leader.problem
+        shares = state.cluster_sizes() / problem.n_rows
+        log_joint = state.log_joint() + problem.log_jacobian
+        return state.n_clusters, shares @ np.log(1 / shares), state.alpha, state.sigma, log_joint

@@ -1,0 +1,254 @@
+"""Sampling a Dask array, on two workers of this machine."""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import ENUMERABLE
+from enumeration import LIMIT, exact_posterior, log_likelihoods, log_priors, position, worst_score
+from scipy import stats
+
+import dpfast
+from dpfast import priors
+from dpfast._answers.mixtures import take
+from dpfast._problem import Problem
+from dpfast.moves import Gibbs, ParallelGibbs
+
+distributed = pytest.importorskip("distributed")
+
+import dask.array as da  # noqa: E402
+
+from dpfast._distributed import leader, run, shard, subsample  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
+CASES = {case.name: case for case in ENUMERABLE}
+NUMERIC = [name for name, case in CASES.items() if type(case.data) is np.ndarray and case.data.dtype != object]
+FIXED = dpfast.DirichletProcess(1.3)
+CENTRES = np.array([[0.0, 0], [6, 0], [0, 4.5]])
+GROUPS = np.random.default_rng(0).choice(3, 3000, p=[0.5, 0.3, 0.2])
+DATA = CENTRES[GROUPS] + np.random.default_rng(1).normal(size=(3000, 2))
+QUICK = {"draws": 10, "warmup": 5, "chains": 1, "rng": 0}
+
+
+def without_cluster(case, process, draws, blocks=2):
+    """Run the client's and the workers' steps in this process, and return each draw's labels and log_joint."""
+    problem = Problem.of(case.data, case.family, process)
+    parts = np.array_split(np.asarray(case.data, float).reshape(case.n_rows, -1), blocks)
+    crew = shard.Crew(problem, [1], 1e-9, dict(enumerate(parts)), 1)
+    lead = leader.Leader(replace(problem, rows=take(problem.rows, slice(1))), [1], blocks, 0)
+
+    def work(step, orders):
+        return {key: getattr(crew.shards[key], step)(*order) for key, order in orders.items()}
+
+    positions = lead.start(work, [subsample.start(subsample.Sample(np.vstack(parts), None), problem, 0, False)])
+    labels = []
+    for iteration in range(draws):
+        positions = lead.iterate(work, positions, iteration)
+        labels.append(np.concatenate([one.names for one in crew.shards.values()]))
+    return np.array(labels), lead.state(positions[0], shard.generator(0)).log_joint() + problem.log_jacobian
+
+
+@pytest.fixture
+def thin_turns(monkeypatch):
+    """Or a turn would visit every row, and hide errors in the anchored sweep."""
+    monkeypatch.setattr(shard, "LARGE", 1)
+    monkeypatch.setattr(shard, "FEWEST_VISITS", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "process"),
+    [
+        ("gaussian-2d", dpfast.PitmanYor(priors.Gamma(2, 2), priors.Beta(2, 4))),
+        ("gaussian-rounded", FIXED),
+        ("gaussian-missing", dpfast.FiniteDirichlet(3, 2.0)),
+    ],
+)
+def test_the_steps_match_enumeration(name, process, thin_turns):
+    labels, _ = without_cluster(CASES[name], process, 4000)
+    assert worst_score(labels, exact_posterior(CASES[name], process)) < LIMIT
+    if process is FIXED:
+        assert worst_score(labels, exact_posterior(CASES[name], dpfast.DirichletProcess(2.6))) > LIMIT
+
+
+@pytest.mark.parametrize("name", [name for name in NUMERIC if not CASES[name].latent])
+def test_the_blocks_statistics_add_up_to_the_exact_log_joint(name):
+    case, process = CASES[name], dpfast.MixtureOfFinite(stats.randint(1, 6), 0.8)
+    labels, log_joint = without_cluster(case, process, 30, blocks=3)
+    exact = log_likelihoods(case) + log_priors(case.n_rows, process)
+    assert log_joint == pytest.approx(exact[position(labels[-1:])[0]], rel=1e-8)
+
+
+def test_other_data_do_not_import_dask():
+    code = "import sys, dpfast; dpfast.sample([1., 2, 5], draws=2, warmup=0); sys.exit('dask' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_client_is_needed():
+    with pytest.raises(ValueError, match=r"no dask\.distributed client"):
+        dpfast.sample(da.from_array(DATA))
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
+    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def posterior(client):
+    return dpfast.sample(da.from_array(DATA, (700, 1)), draws=200, warmup=20, chains=2, rng=0)
+
+
+def test_it_agrees_with_one_machine(posterior):
+    local = dpfast.sample(DATA, draws=200, chains=2, rng=0)
+    ours, theirs = posterior.clustering(), local.clustering()
+    labels, chances = da.compute(ours.labels, ours.probabilities)
+    assert np.mean(labels == theirs.labels) > 0.99
+    np.testing.assert_array_equal(np.bincount(labels), ours.sizes)
+    np.testing.assert_array_equal(chances.argmax(axis=1), labels)
+    for name in "weight", "mean", "covariance":
+        expected = theirs.parameters[name]
+        widths = (expected.upper - expected.lower)[:3]
+        assert np.all(np.abs(ours.parameters[name].mean[:3] - expected.mean[:3]) < widths / 4)
+    assert np.abs(posterior.log_density(DATA) - local.log_density(DATA)).mean() < 0.015
+    assert posterior.entropy.mean() == pytest.approx(local.entropy.mean(), abs=0.05)
+
+
+def test_answers_are_lazy_for_dask_rows_and_outlive_the_cluster(posterior):
+    x = da.from_array(DATA[:50], (20, 1))
+    some = x[x[:, 0] > 5.5]
+    for answer in "log_density", "predict", "predict_proba":
+        lazy = getattr(posterior, answer)(some)
+        assert isinstance(lazy, da.Array)
+        np.testing.assert_allclose(lazy.compute(), getattr(posterior, answer)(some.compute()))
+    assert "3,000 rows" in str(posterior.summary())
+    assert posterior.diagnostics().converged
+    assert posterior.hyperparameters["scale"].shape == (2, 200, 2, 2)
+    band = posterior.density(CENTRES)
+    assert np.all((band.lower < band.mean) & (band.mean < band.upper))
+    alone = pickle.loads(pickle.dumps(posterior))
+    np.testing.assert_array_equal(alone.predict(CENTRES), [0, 1, 2])
+    assert str(alone.summary()) == str(posterior.summary())
+    with pytest.raises(RuntimeError, match="client that held them is gone"):
+        alone.extend(1)
+    for ask in (lambda: posterior.partitions), posterior.similarity, posterior.loo, posterior.impute:
+        with pytest.raises(NotImplementedError, match="Dask array"):
+            ask()
+
+
+def test_chunks_do_not_change_the_draws(client):
+    column = DATA[:400, 0].astype(np.float32)
+    whole = dpfast.sample(da.from_array(column, -1), **QUICK)
+    padded = da.from_array(np.append(np.full(70, -99, np.float32), column), 50)
+    cut = dpfast.sample(padded[padded > -99], **QUICK | {"draws": 4}).extend(6)
+    np.testing.assert_array_equal(cut.log_joint, whole.log_joint)
+    assert cut.sample_predictive(5, rng=0).shape == (5,)
+
+
+def test_rows_outside_the_subsample_count(client, monkeypatch):
+    monkeypatch.setattr(subsample, "MOST_ROWS", 300)
+    x = np.column_stack([DATA, DATA.sum(axis=1), np.ones(len(DATA)), GROUPS])
+    family = dpfast.Columns({(0, 1, 2, 3): dpfast.Gaussian(resolution=0), 4: dpfast.Categorical()})
+
+    def bound():
+        return [block.model for block in dpfast.sample(da.from_array(x, 500), family, **QUICK).family.blocks]
+
+    assert bound()[0].space.rank == 2
+    x[1234, 2], x[2345, 3], x[2999, 4] = 50, 2, 7
+    gaussian, categorical = bound()
+    assert (gaussian.space.rank, categorical.levels) == (4, ((0, 1, 2, 7),))
+
+
+def test_a_rare_group_that_the_subsample_missed_is_found(client, monkeypatch):
+    monkeypatch.setattr(subsample, "MOST_ROWS", 200)
+    x = DATA.copy()
+    x[[5, 900, 2000, 2950]] = 40 + x[:4] / 10
+    x[7::10, 1] = np.nan
+    clustering = dpfast.sample(da.from_array(x, 500), **QUICK | {"draws": 40, "warmup": 40}).clustering()
+    labels = clustering.labels.compute()
+    np.testing.assert_array_equal(np.flatnonzero(labels == labels[5]), [5, 900, 2000, 2950])
+
+
+@pytest.mark.parametrize(
+    ("value", "family", "message"),
+    [(np.inf, None, "column 1, row 2718 is infinite"), (-1, dpfast.Poisson(), "column 1, row 2718 is -1")],
+)
+@pytest.mark.parametrize("sampled", [100, 3000])
+def test_bad_values_are_named_by_their_place_in_the_whole(client, monkeypatch, value, family, message, sampled):
+    monkeypatch.setattr(subsample, "MOST_ROWS", sampled)
+    x = np.round(np.abs(DATA))
+    x[2718, 1] = value
+    with pytest.raises(ValueError, match=message):
+        dpfast.sample(da.from_array(x, 500), family)
+
+
+def test_what_cannot_apply_is_refused(client):
+    x = da.from_array(DATA)
+    for name, value in {"keep": 5, "init": "one", "checkpoint": "run.npz", "executor": client.get_executor()}.items():
+        with pytest.raises(ValueError, match=f"{name} cannot be used with a Dask array"):
+            dpfast.sample(x, **{name: value})
+    with pytest.raises(ValueError, match="moves can hold only"):
+        dpfast.sample(x, moves=[Gibbs()])
+    for data, message in (x[:0], "no rows"), (x[x[:, 0] > 99], "no rows"), (x[..., None], "3 axes"):
+        with pytest.raises(ValueError, match=message):
+            dpfast.sample(data)
+    with pytest.raises(TypeError, match="to_dask_array"):
+        dpfast.sample(x.to_delayed()[0, 0])
+
+
+def at_iterations(monkeypatch, actions):
+    """Have each action happen once, at the start of its iteration. Return the list of the iterations begun."""
+    iterate, begun = leader.Leader.iterate, []
+
+    def watched(self, work, positions, iteration):
+        begun.append(iteration)
+        actions.pop(iteration, int)()
+        return iterate(self, work, positions, iteration)
+
+    monkeypatch.setattr(leader.Leader, "iterate", watched)
+    return begun
+
+
+def test_ctrl_c_returns_the_draws_so_far(client, monkeypatch):
+    x = da.from_array(DATA[:300])
+    whole = dpfast.sample(x, **QUICK)
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    at_iterations(monkeypatch, {8: interrupt})
+    with pytest.warns(UserWarning, match="the 3 of 10 draws"):
+        part = dpfast.sample(x, **QUICK)
+    np.testing.assert_array_equal(part.log_joint, whole.log_joint[:, :3])
+
+
+def test_losing_a_worker_changes_nothing(client, monkeypatch):
+    monkeypatch.setattr(run, "COPY_SECONDS", 0)
+    monkeypatch.setattr(run, "COPY_SHARE", 0.8)
+    x, counts = da.from_array(np.round(DATA[:900]), 200), []
+    options = {"draws": 40, "warmup": 5, "chains": 2, "moves": [ParallelGibbs(shards=5)], "rng": 0}
+
+    def count_tasks():
+        counts.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+    actions = {10: count_tasks, 44: count_tasks}
+    begun = at_iterations(monkeypatch, actions)
+    calm = dpfast.sample(x, **options)
+    assert counts[1] <= counts[0] + 4  # one old copy of the labels may be on its way out
+
+    def kill():
+        os.kill(min(client.run(os.getpid).values()), 9)
+        time.sleep(0.05)
+
+    begun.clear()
+    actions[25] = kill
+    shaken = dpfast.sample(x, **options)
+    assert (begun.count(25), begun.count(0)) == (2, 1)  # it went back to a copy, and not to the start
+    np.testing.assert_array_equal(shaken.log_joint, calm.log_joint)
+    np.testing.assert_array_equal(shaken.clustering().labels, calm.clustering().labels)
