@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MIN_DRAWS = 20  # fewer say nothing either way
 MAX_RHAT = 1.3
+MIN_TREND = 0.05  # nats
 MAX_COMPARED = 16  # chains whose partitions are compared, pair by pair
 COMPARED_DRAWS = 6  # of each chain
 COMPARED_ROWS = 1000
@@ -47,6 +48,8 @@ def verdict(problems: tuple[str, ...], run: Run) -> str:
     several = len(run.chains) > 1
     if run.n_draws < MIN_DRAWS:
         return f"Under {MIN_DRAWS} draws are too few to judge convergence."
+    if not problems and (trend := _shared_trend(run)):
+        return f"No large disagreement, but entropy is still {trend} in every chain: extend the run until it levels."
     if not problems:
         return "The chains agree in substance." if several else "No drift, but one chain cannot show a missed mode."
     return (
@@ -76,6 +79,16 @@ def distances(compared: np.ndarray) -> np.ndarray:
     totals = (between + between.T).reshape(chains, count, chains, count).sum(axis=(1, 3))
     pairs = count * (count - np.eye(chains))
     return totals / np.where(pairs, pairs, np.nan)
+
+
+def _shared_trend(run: Run) -> str:
+    """Say whether the entropy rises or falls steadily, and in every chain by more than its noise."""
+    quarters = np.array([record.trace.entropy[run.n_draws % 4 :].reshape(4, -1) for record in run.records])
+    means, noise = quarters.mean(axis=2), 3 * quarters.std(axis=2).mean() + MIN_TREND
+    for name, heights in ("rising", means), ("falling", -means):
+        if np.all(np.diff(heights.mean(axis=0)) > 0) and np.all(heights[:, -1] - heights[:, 0] > noise):
+            return name
+    return ""
 
 
 def _partition_problems(distances: np.ndarray) -> list[str]:

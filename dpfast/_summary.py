@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dpfast import _convergence
-from dpfast._answers.clustering import Clustering, n_values
+from dpfast._answers.clustering import Clustering
 from dpfast._answers.interval import ends
 from dpfast._answers.mixtures import spread, take
+from dpfast._answers.parameters import n_values
 from dpfast._text import WIDTH, Block, Grid, Heading, Report, interval, plural, printable
 from dpfast.families._base import Model, Name
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_CLUSTERS, MAX_PARAMETERS, MAX_NAMES, MAX_COUNTS, MAX_HYPERPARAMETERS = 12, 3, 6, 8, 8
 MAX_VALUES = 2**17  # parameters of all clusters together; more would take seconds to draw
+HIDDEN_NATS = 0.4  # a cut of every cluster into 86% and 14% adds as much entropy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +47,7 @@ def summarise(posterior: Posterior) -> Summary:
             f"{plural(len(run.chains), 'chain')} of {plural(run.n_draws, 'draw')}. "
             + _convergence.verdict(_convergence.assess(run).problems, run),
             *_clustering(posterior.clustering(), model),
+            *_doubts(posterior),
             *_n_clusters(posterior.n_clusters.ravel()),
             *_hyperparameters(posterior),
         ]
@@ -99,6 +102,26 @@ def _clustering(clustering: Clustering, model: Model) -> list[Block]:
     return [Heading(title), Grid(header, rows), " ".join(filter(None, notes))]
 
 
+def _doubts(posterior: Posterior) -> list[Block]:
+    """Say where the estimated clustering, read alone, would mislead."""
+    clustering, notes = posterior.clustering(), list[Block]()
+    sizes, mixtures = clustering.sizes, clustering._mixtures
+    matches = np.unique([clustering._matching.owners, mixtures.mixture_of], axis=1)[0]
+    is_rare = np.bincount(matches, minlength=len(sizes)) < len(mixtures) / 2
+    if rare := list(map(str, np.flatnonzero(is_rare[:MAX_CLUSTERS]))):
+        notes.append(
+            f"Most draws have no match for cluster{'s' * (len(rare) > 1)} {', '.join(rare)}: these are rows whose "
+            "place is in doubt, not groups. See clustering().probabilities."
+        )
+    shares = sizes / sizes.sum()
+    if posterior.entropy.mean() > HIDDEN_NATS - shares @ np.log(shares):
+        notes.append(
+            "The draws cut these clusters into pieces that overlap too much to say which row is in which. "
+            "The parameters pool the pieces; densities and predictions do not."
+        )
+    return notes
+
+
 def _best(scores: Any) -> np.ndarray:
     return np.sort(np.argsort(-np.round(scores, 6), kind="stable")[:MAX_PARAMETERS])
 
@@ -130,7 +153,7 @@ def _telling_entries(clustering: Clustering, model: Model, count: int) -> list[l
     if clustering.n_clusters * n_values(clustering._mixtures) > MAX_VALUES:
         return []
     names, parts = [], [np.empty((3, count, 0))]
-    for name, value in clustering.parameters.items():
+    for name, value in clustering.parameters.small.items():
         length = value.mean[0].size
         shown_as_category = "probabilities" in name and "category" in model.kinds.values()
         if name != "weight" and not shown_as_category and (value.mean.ndim <= 2 or length == 1):

@@ -10,7 +10,7 @@ from any sampler. There are two losses:
     (Binder 1978).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -39,7 +39,7 @@ class Bound:
         From the ball's centre.
     """
 
-    labels: np.ndarray
+    labels: np.ndarray = field(repr=False)
     n_clusters: int
     distance: float
 

@@ -172,3 +172,25 @@ def test_every_answer_on_the_fewest_rows_and_draws(n):
     answers = [clustering.probabilities, *clustering.parameters.values(), fit.predict_proba(x), fit.density(x).upper]
     for answer in [*answers, fit.loo().pointwise, fit.sample_predictive(3, rng=0), fit.impute().data]:
         assert np.isfinite(answer).all()
+
+
+@pytest.mark.parametrize("with_category", [False, True])
+def test_wide_covariances_are_built_on_demand_and_equal_the_plain_ones(with_category, monkeypatch):
+    groups = np.arange(12) % 2
+    x = np.random.default_rng(0).normal(size=(12, 110)) + 5 * groups[:, np.newaxis]
+    data = {f"x{at}": column for at, column in enumerate(x.T)} | {"kind": np.array(["a", "b"])[groups]}
+    posterior = dpfast.sample(data if with_category else x, draws=30, chains=1, rng=0)
+    monkeypatch.setattr("dpfast._answers.parameters.MOST_DRAWS", 79)
+    parameters = posterior.clustering().parameters
+    assert "covariance" in parameters and "covariance" not in parameters.small
+    assert "mean[" in str(posterior.summary())
+    with monkeypatch.context() as patch:
+        patch.setattr("dpfast._answers.parameters.MAX_CELLS", 100)
+        with pytest.raises(ValueError, match="DiagonalGaussian"):
+            parameters["covariance"]
+
+    monkeypatch.delattr("dpfast.families._gaussian.GaussianModel.factored_parameters")
+    del posterior.clustering().parameters
+    plain = posterior.clustering().parameters.small["covariance"]
+    for part in "mean", "lower", "upper":
+        np.testing.assert_allclose(getattr(parameters["covariance"], part), getattr(plain, part), atol=1e-9)

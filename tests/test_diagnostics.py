@@ -132,3 +132,31 @@ def test_intervals_show_the_digits_that_matter():
     assert interval(1e12 + 5, 1e12 + 1, 1e12 + 9) == "1000000000005.0 [1000000000001.0, 1000000000009.0]"
     assert interval(3.0123e-9, 2.9e-9, 3.1e-9) == "3.012e-09 [2.9e-09, 3.1e-09]"
     assert interval(-1e-9, -0.5, 0.5) == "0.00 [-0.50, 0.50]"
+
+
+def test_the_summary_says_where_the_estimate_would_mislead():
+    rng = np.random.default_rng(0)
+
+    def summary(*model):
+        return " ".join(str(dpfast.sample(*model, draws=200, chains=2, rng=0).summary()).split())
+
+    hidden = summary(rng.binomial(9, rng.beta(3, 3, 300)), dpfast.Binomial(trials=9))
+    assert "overlap too much" in hidden
+    plain = summary(rng.normal(size=200) + np.repeat([0, 12], 100))
+    assert "overlap too much" not in plain and "no match" not in plain and "agree in substance" in plain
+
+
+def test_the_summary_names_clusters_that_are_only_doubtful_rows(reference):
+    posterior = dpfast.sample(reference("eye_tracking"), dpfast.Poisson(), draws=400, rng=0)
+    clustering = posterior.clustering()
+    doubtful = np.flatnonzero(clustering.probabilities.max(axis=0) < 0.3)
+    assert len(doubtful) > 1
+    assert f"no match for clusters {', '.join(map(str, doubtful))}:" in " ".join(str(posterior.summary()).split())
+
+
+@pytest.mark.parametrize(("slope", "word"), [(0.3, "rising"), (-0.3, "falling")])
+def test_a_trend_that_all_chains_share_is_named(slope, word, monkeypatch):
+    posterior = dpfast.sample(np.random.default_rng(0).normal(size=50), draws=100, rng=0)
+    noise = np.random.default_rng(1).normal(1, 0.01, 100)
+    monkeypatch.setattr("dpfast._chain.Trace.entropy", noise + slope * np.linspace(0, 0.5, 100))
+    assert f"still {word}" in " ".join(str(posterior.diagnostics()).split())

@@ -8,7 +8,7 @@ and all the parameters are integrated out. The new-cluster term then bounds the 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -43,7 +43,10 @@ class LeaveOneOut:
 
     elpd: float
     se: float
-    pointwise: np.ndarray = field(repr=False)
+    pointwise: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"LeaveOneOut(elpd={self.elpd:.2f}, se={self.se:.2f})"
 
 
 def leave_one_out(draws: Draws) -> LeaveOneOut:

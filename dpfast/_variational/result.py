@@ -10,8 +10,9 @@ import numpy as np
 
 from dpfast import partitions
 from dpfast._answers.base import Answers
-from dpfast._answers.clustering import Clustering, Matching
+from dpfast._answers.clustering import Clustering
 from dpfast._answers.mixtures import CHUNK_CELLS, Mixtures, Snapshot, check_cells, take
+from dpfast._answers.parameters import Matching
 from dpfast._core import mixture
 from dpfast._problem import Problem
 from dpfast.families._base import Model

@@ -41,6 +41,13 @@ class Marginal(NamedTuple):
     hyper: Callable[[np.ndarray], np.ndarray]  # a row for each draw
 
 
+class Factored(NamedTuple):
+    """The symmetric matrices ``loadings.T @ cores @ loadings``, which would be far larger than these."""
+
+    cores: np.ndarray  # (matrices, rank, rank)
+    loadings: np.ndarray  # (rank, columns)
+
+
 class Family(Saved, ABC):
     """A model for the rows of one cluster, as the user states it. Subclasses are frozen dataclasses."""
 
@@ -111,6 +118,10 @@ class Model(Family):
     def description(self) -> str:
         """The model in a line of plain text."""
         return type(self).__name__.removesuffix("Model")
+
+    def factored_parameters(self, drawn: np.ndarray) -> dict[str, Any]:
+        """Return `parameters`, but with any matrices of low rank as `Factored`."""
+        return self.parameters(drawn)
 
     def latent(self, rows: Rows, rng: np.random.Generator) -> Rows:
         """Return starting latent values, rounded ones uniform in their intervals; None where the rows need none."""

@@ -177,6 +177,9 @@ class ColumnsModel(Model):
             return {}
         return self._flat([block.model.parameters(part) for block, part in self._split(drawn, "n_parameters")])
 
+    def factored_parameters(self, drawn: np.ndarray) -> dict[str, Any]:
+        return self._flat([block.model.factored_parameters(part) for block, part in self._split(drawn, "n_parameters")])
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return self._flat([block.model.hyperparameters(part) for block, part in self._split(hyper, "n_hyper")])
 

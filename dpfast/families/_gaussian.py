@@ -20,7 +20,7 @@ from dpfast.families._arguments import (
     checked_numbers,
     per_column,
 )
-from dpfast.families._base import Costs, Family, Kind, Marginal, Model, Name
+from dpfast.families._base import Costs, Factored, Family, Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
     Subspace,
@@ -151,6 +151,13 @@ class GaussianModel(Model):
         d = self.space.rank
         covariances = gaussian_rows.covariances(drawn, d)
         return {"mean": self.space.points(drawn[:, 1 : 1 + d]), "covariance": self.space.matrices(covariances)}
+
+    def factored_parameters(self, drawn: np.ndarray) -> dict[str, Any]:
+        space = self.space
+        if space.basis is None:
+            return self.parameters(drawn)
+        covariances = Factored(gaussian_rows.covariances(drawn, space.rank), space.loadings * space.spread)
+        return {"mean": space.points(drawn[:, 1 : 1 + space.rank]), "covariance": covariances}
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
         values = rows if self.space.basis is None else self.space.points(rows)
