@@ -56,7 +56,7 @@ def dirichlet(concentration: ArrayLike, *, size: Any = None, log: bool = False, 
 def log_dirichlet(concentration: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Normalise log Gamma(a) draws, each made as log Gamma(a + 1) − Exponential / a."""
     # Far below TINY one weight takes all, and only the ratios of the concentrations decide which.
-    concentration = concentration / np.minimum(concentration.max(axis=-1, keepdims=True) / TINY, 1)
+    concentration = concentration / (np.minimum(concentration.max(axis=-1, keepdims=True), TINY) / TINY)
     log_gamma = np.log(rng.standard_gamma(concentration + 1, shape))
     with np.errstate(divide="ignore", over="ignore"):
         log_gamma -= rng.standard_exponential(shape) / concentration
