@@ -18,6 +18,7 @@ MAX_STICKS = 64
 SMOOTH_ATOMS = 20  # from this many effective atoms, their mean stands in for them
 MOST_DRAWS = 1000
 MAX_ATOM_BYTES = 2**31
+MAX_LOG_DENSITY = 695  # leaves room for the upper end of a band
 
 
 class RandomMixtures(NamedTuple):
@@ -67,7 +68,10 @@ def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> R
 
 
 def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
-    mean, bounds = np.exp(mixtures.log_density(table)), np.full((2, table.n_rows), np.nan)
+    log_mean = mixtures.log_density(table)
+    if log_mean.max() > MAX_LOG_DENSITY:
+        raise ValueError(f"the density at row {log_mean.argmax()} is too large for a float: use log_density")
+    mean, bounds = np.exp(log_mean), np.full((2, table.n_rows), np.nan)
     if not mixtures.kernel().n_parameters:
         warnings.warn("this family cannot draw its parameters, so the bands are NaN", stacklevel=3)
         return Interval(mean, *bounds)
