@@ -23,8 +23,9 @@ def lower_quantiles(const double[:, :] weights not None, const double[:, ::1] me
             for k in range(count):
                 spread += weights[i, k] * (fabs(means[i, k] - center) + 2 * deviations[i, k])
             x = min(max(center - spread, low), high)
-            # Newton's steps, or a halving of the bracket where they would leave it.
-            for _ in range(200):
+            # Newton's steps, or a halving of the bracket where they would leave it. One atom from a vague prior can
+            # make the bracket as wide as the doubles.
+            for _ in range(2200):
                 mass = slope = 0
                 for k in range(count):
                     z = (x - means[i, k]) / deviations[i, k]
