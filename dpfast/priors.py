@@ -13,6 +13,8 @@ from ._numerics import TINY, truncated_gamma
 
 __all__ = ["Beta", "Flat", "Gamma", "Normal", "Prior", "Wishart"]
 
+MAX_SHAPE = 1e15  # beyond it, a log density is lost to cancellation
+
 
 @dataclass(frozen=True, eq=False)
 class Prior(Saved):
@@ -49,7 +51,7 @@ class Gamma(Prior):
     def __post_init__(self) -> None:
         unbounded = isinstance(self.upper, float) and self.upper == math.inf
         self._store(
-            shape=_checks.real(self.shape, "shape", above=0),
+            shape=_checks.real(self.shape, "shape", 0, MAX_SHAPE),
             rate=_checks.real(self.rate, "rate", above=0),
             upper=math.inf if unbounded else _checks.real(self.upper, "upper", above=0),
         )
@@ -97,7 +99,7 @@ class Beta(Prior):
     b: float
 
     def __post_init__(self) -> None:
-        self._store(a=_checks.real(self.a, "a", above=0), b=_checks.real(self.b, "b", above=0))
+        self._store(a=_checks.real(self.a, "a", 0, MAX_SHAPE), b=_checks.real(self.b, "b", 0, MAX_SHAPE))
 
     @property
     def typical(self) -> float:

@@ -198,7 +198,7 @@ def test_a_saved_run_goes_on_alike(family, tmp_path):
     ("make", "error", "message"),
     [
         (lambda: GaussianLocation(variance=0), ValueError, "variance must be positive"),
-        (lambda: GaussianLocation(variance=1e-200), ValueError, "variance differs from the data's"),
+        (lambda: GaussianLocation(variance=1e-200), ValueError, "variance is out of scale with the data"),
         (lambda: GaussianLocation(mean_variance=[1, 2, 3]), ValueError, "mean_variance must be a number or one for"),
         (lambda: GaussianLocation(variance=priors.Flat()), TypeError, "prior of variance must be Gamma"),
         (lambda: DiagonalGaussian(scale=np.ones((2, 2))), ValueError, "scale must be a number or one for"),

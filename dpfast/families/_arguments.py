@@ -13,14 +13,15 @@ from dpfast.families._standardise import MAX_DEVIATIONS, column_ranges
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.5)
+MAX_RATIO = 1e45  # of a length in a prior to the data's spread, either way
 SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units
 
 
 def check_kappa_and_dof(kappa: Any, dof: Any) -> None:
-    if kappa is not None and not isinstance(kappa, Gamma):
-        _checks.real(kappa, "kappa", 1e-100, 1e100)
+    if kappa is not None:
+        _checks.real(kappa.typical if isinstance(kappa, Gamma) else kappa, "kappa", 1e-100, 1e100)
     if dof is not None:
-        _checks.real(dof, "dof", 0, 1e12)
+        _checks.real(dof, "dof", 1e-12, 1e12)
 
 
 def check_hyperparameters(family: Family, **priors: tuple[type, ...]) -> None:
@@ -43,7 +44,9 @@ def start_and_prior(value: Any, spread: Any = 1.0) -> tuple[Any, tuple[Any, Any,
     """Return a fixed or starting value, and any gamma prior's shape, rate and upper bound, in units of `spread`²."""
     if not isinstance(value, Gamma):
         return value / spread / spread, None
-    return value.typical / spread / spread, (value.shape, value.rate * spread * spread, value.upper / spread / spread)
+    with np.errstate(over="ignore"):  # a bound beyond the doubles is no bound
+        upper = value.upper / spread / spread
+    return value.typical / spread / spread, (value.shape, value.rate * spread * spread, upper)
 
 
 def default_scale_shape(n_rows: int) -> float:
@@ -60,11 +63,34 @@ def scale_start_and_prior(
     return start_and_prior(scale, spread)
 
 
-def bound_mean(mean: Any, d: int) -> Any:
+def check_units(length: Any, spread: np.ndarray, name: str, *, may_vanish: bool = False) -> None:
+    """Refuse a length so far from the data's spread that products of standardised values would leave the doubles."""
+    if np.any(length / MAX_RATIO > spread) or (not may_vanish and np.any(length <= spread / MAX_RATIO)):
+        raise ValueError(
+            f"{name} is out of scale with the data by a factor of over {MAX_RATIO:g}: is it in their units?"
+        )
+
+
+def bound_mean(mean: Any, center: np.ndarray, spread: np.ndarray) -> Any:
     """Return `mean`, or its prior, with a value for each column."""
+    if isinstance(mean, Flat):
+        return mean
     if isinstance(mean, Normal):
-        return Normal(per_column(mean.mean, d, "mean"), per_column(mean.sd, d, "the sd of mean"))
-    return mean if isinstance(mean, Flat) else per_column(mean, d, "mean")
+        sd = per_column(mean.sd, len(center), "the sd of mean")
+        check_units(sd, spread, "the sd of mean")
+        return Normal(bound_mean(mean.mean, center, spread), sd)
+    mean = per_column(mean, len(center), "mean")
+    check_units(np.abs(mean - center), spread, "mean", may_vanish=True)
+    return mean
+
+
+def bound_variance(value: Any, spread: np.ndarray, name: str) -> Any:
+    """Return a fixed variance with a value for each column; a prior, or None, as it is."""
+    if value is None:
+        return None
+    value = per_column(value, len(spread), name) if isinstance(value, np.ndarray) else value
+    check_units(np.sqrt(value.typical if isinstance(value, Gamma) else value), spread, name)
+    return value
 
 
 def checked_numbers(table: Table, names: tuple[Name, ...], center: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from dpfast.families._arguments import (
     DEFAULT_KAPPA,
     SCALE_FLOOR,
     bound_mean,
+    bound_variance,
     check_hyperparameters,
     check_kappa_and_dof,
     check_positive,
@@ -21,7 +22,7 @@ from dpfast.families._arguments import (
     start_and_prior,
 )
 from dpfast.families._base import Costs, Family
-from dpfast.families._independent import IndependentModel, bound_variance, read_columns
+from dpfast.families._independent import IndependentModel, read_columns
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 STRICT_KAPPA = Gamma(0.5, 0.5, upper=0.1)  # with few columns, a further cluster has few parameters to pay for
@@ -67,7 +68,7 @@ class DiagonalGaussian(Family):
         fields = read_columns(table, self.scale, self.resolution)
         return DiagonalGaussianModel(
             **fields,
-            mean=bound_mean(fields["center"] if self.mean is None else self.mean, len(table.names)),
+            mean=bound_mean(fields["center"] if self.mean is None else self.mean, fields["center"], fields["spread"]),
             kappa=self.kappa or (DEFAULT_KAPPA if len(fields["columns"]) > 4 else STRICT_KAPPA),
             dof=float(self.dof or 3),
             scale=bound_variance(self.scale, fields["spread"], "scale"),

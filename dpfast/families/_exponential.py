@@ -50,7 +50,7 @@ class Exponential(Family):
         units = totals(values / np.maximum(np.count_nonzero(values > 0, axis=0), 1))
         units[units == 0] = 1
         if self.resolution is not None:
-            rounding = stated_rounding(self.resolution, d)
+            rounding = stated_rounding(self.resolution, units)
         elif self.rate is None or isinstance(self.rate, Gamma):
             rounding = _with_zeros(find_rounding(typical_rows(values), np.arange(d)), values, units)
         else:

@@ -17,6 +17,7 @@ from dpfast.families._arguments import (
     bound_mean,
     check_hyperparameters,
     check_kappa_and_dof,
+    check_units,
     checked_numbers,
     per_column,
 )
@@ -83,7 +84,7 @@ class Gaussian(Family):
             raise _too_wide(table)
 
         if self.resolution is not None:
-            rounding = stated_rounding(self.resolution, d)
+            rounding = stated_rounding(self.resolution, space.spread)
         elif isinstance(self.scale, np.ndarray) or space.basis is not None:
             rounding = Rounding(np.zeros(d))
         else:
@@ -102,11 +103,16 @@ class Gaussian(Family):
         scale = self.scale
         if isinstance(scale, np.ndarray):
             scale = _scale_matrix(scale, d)
+            check_units(np.sqrt(scale.diagonal()), spread, "scale")
         elif isinstance(scale, Wishart):
             if scale.dof <= d - 1:
                 raise ValueError(f"the Wishart prior of scale needs dof above {d - 1}, not {scale.dof}")
             scale = Wishart(scale.dof, _scale_matrix(np.asarray(scale.scale), d))
-        mean = bound_mean(space.center if self.mean is None else self.mean, d)
+            check_units(np.sqrt(np.diagonal(scale.scale)), spread, "scale")
+            check_units(np.sqrt(np.diagonal(scale.scale)) * math.sqrt(scale.dof), spread, "scale")
+        elif isinstance(scale, Gamma):
+            check_units(math.sqrt(scale.typical), spread, "scale")
+        mean = bound_mean(space.center if self.mean is None else self.mean, space.center, space.spread)
         # The cap keeps one blob from passing as several groups. Each column adds its own share of that cost.
         kappa = Gamma(0.5, 0.5, min(0.5, max(0.02, space.rank / 150))) if self.kappa is None else self.kappa
         return GaussianModel(table.names, space, rounding, mean, kappa, scale, sparse, float(dof), float(most_dof))

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dpfast._table import Table
-from dpfast.families._arguments import checked_numbers, per_column
+from dpfast.families._arguments import checked_numbers
 from dpfast.families._base import Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import Subspace, chunks, locate, typical_rows
-from dpfast.priors import Flat, Gamma, Normal
+from dpfast.priors import Flat, Normal
 
 MAX_COLUMNS = 10**6
 
@@ -28,21 +28,10 @@ def read_columns(table: Table, variance: Any, resolution: Any) -> dict[str, Any]
     # A learned variance would fall to nothing in a constant column.
     columns = np.flatnonzero(varies) if variance is None and varies.any() else np.arange(d)
     if resolution is not None:
-        rounding = stated_rounding(resolution, d)
+        rounding = stated_rounding(resolution, spread)
     else:
         rounding = Rounding(np.zeros(d)) if isinstance(variance, np.ndarray) else find_rounding(sample, columns)
     return {"names": table.names, "center": center, "spread": spread, "columns": columns, "rounding": rounding}
-
-
-def bound_variance(value: Any, spread: np.ndarray, name: str) -> Any:
-    """Return a fixed variance with a value for each column; a prior, or None, as it is."""
-    if value is None:
-        return None
-    value = per_column(value, len(spread), name) if isinstance(value, np.ndarray) else value
-    logs = np.log10(value.typical if isinstance(value, Gamma) else value) - 2 * np.log10(spread)
-    if np.abs(logs).max() > 90:
-        raise ValueError(f"{name} differs from the data's variance by a factor of over 1e90: is it in their units?")
-    return value
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,16 @@ import numpy as np
 
 from dpfast._core import location
 from dpfast._table import Table
-from dpfast.families._arguments import SCALE_FLOOR, bound_mean, check_hyperparameters, check_positive, start_and_prior
+from dpfast.families._arguments import (
+    SCALE_FLOOR,
+    bound_mean,
+    bound_variance,
+    check_hyperparameters,
+    check_positive,
+    start_and_prior,
+)
 from dpfast.families._base import Costs, Family
-from dpfast.families._independent import IndependentModel, bound_variance, read_columns
+from dpfast.families._independent import IndependentModel, read_columns
 from dpfast.families._rounding import Rounding
 from dpfast.families._standardise import center_and_spread, typical_rows
 from dpfast.priors import Flat, Gamma, Normal, Prior
@@ -59,7 +66,7 @@ class GaussianLocation(Family):
         fields["rounding"] = _with_wide_lumps(fields["rounding"], table)
         return GaussianLocationModel(
             **fields,
-            mean=bound_mean(Normal(center, spread) if self.mean is None else self.mean, len(center)),
+            mean=bound_mean(Normal(center, spread) if self.mean is None else self.mean, center, spread),
             variance=bound_variance(self.variance, spread, "variance"),
             mean_variance=bound_variance(self.mean_variance, spread, "mean_variance"),
         )

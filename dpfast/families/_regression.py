@@ -13,6 +13,8 @@ from dpfast._core import regression
 from dpfast._table import Table
 from dpfast.families._arguments import (
     SCALE_FLOOR,
+    bound_mean,
+    bound_variance,
     check_kappa_and_dof,
     checked_numbers,
     default_scale_shape,
@@ -20,7 +22,6 @@ from dpfast.families._arguments import (
     start_and_prior,
 )
 from dpfast.families._base import Costs, Family, Kind, Model, Name
-from dpfast.families._independent import bound_variance
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import locate, span, typical_rows
 from dpfast.priors import Gamma
@@ -79,7 +80,7 @@ class Regression(Family):
         if self.scale is not None and not isinstance(self.scale, Gamma):
             _checks.real(self.scale, "scale", 0)
         if self.resolution is not None:
-            stated_rounding(self.resolution, 1)
+            stated_rounding(self.resolution, np.full(1, np.inf))
 
     def bind(self, table: Table) -> RegressionModel:
         names, response = table.names, self.response
@@ -103,10 +104,10 @@ class Regression(Family):
 
         is_fixed = self.scale is not None and not isinstance(self.scale, Gamma)
         if self.resolution is not None or is_fixed:
-            rounding = stated_rounding(self.resolution or 0, 1)
+            rounding = stated_rounding(self.resolution or 0, spread[[at]])
         else:
             rounding = find_rounding(sample[:, [at]], np.arange(1))
-        center[at] = center[at] if self.mean is None else self.mean
+        center[[at]] = bound_mean(center[at] if self.mean is None else self.mean, center[[at]], spread[[at]])
         kappa, dof, shape = self.kappa or DEFAULT_KAPPA, float(self.dof or 3), default_scale_shape(len(values))
         scale = bound_variance(np.array(self.scale, float) if is_fixed else self.scale, spread[[at]], "scale")
         return RegressionModel(names, center, spread, np.append(kept, at), rounding, kappa, dof, scale, shape)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dpfast._archive import Saved
+from dpfast.families._arguments import check_units
 
 MATERIAL_TIES = 1 / 500  # the chance that two rows tie, below which a column counts as exact
 LUMP_SHARE = 0.01
@@ -49,13 +50,15 @@ class Rounding(Saved):
         return float(np.average(np.max(blur / (blur + scatter + 1e-300), axis=1), weights=counts.max(axis=1) + 1e-300))
 
 
-def stated_rounding(resolution: Any, d: int) -> Rounding:
+def stated_rounding(resolution: Any, spread: np.ndarray) -> Rounding:
+    d = len(spread)
     try:
         widths = np.full(d, resolution, float)
     except (TypeError, ValueError):
         raise ValueError(f"resolution must be a number or one for each of {d} columns, not {resolution!r}") from None
     if not np.all((widths >= 0) & np.isfinite(widths)):
         raise ValueError(f"resolution must be finite and not negative, not {resolution!r}")
+    check_units(widths, spread, "resolution", may_vanish=True)
     return Rounding(widths)
 
 
