@@ -16,6 +16,7 @@ from setuptools import Extension, setup
 PACKAGE = "dpfast._core"
 CHECKS = os.environ.get("DPFAST_CHECKS") == "1"
 BUILD = Path("build", "checked" if CHECKS else "release")
+OPTIMISE = ["-O1", "-g1"] if CHECKS else ["-O3", "-g0"]
 NUMPY_RANDOM = Path(np.__file__).parent / "random" / "lib"
 
 # Declarations are cimported from the package, by our modules and by users' families alike.
@@ -36,7 +37,7 @@ def extension(name: str, source: Path) -> Extension:
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[]
         if sys.platform == "win32"
-        else ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-unused-const-variable", "-g" if CHECKS else "-g0"],
+        else [*OPTIMISE, "-fno-math-errno", "-fno-trapping-math", "-Wno-unused-const-variable"],
         py_limited_api=True,
     )
 

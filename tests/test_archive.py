@@ -202,6 +202,7 @@ write(sys.argv[1], "later" * 100_000)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="POSIX permissions and links")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
 def test_saving_treats_permissions_and_links_as_open_does(path):
     ordinary, link = path.with_name("ordinary"), path.with_name("link")
     ordinary.touch()
