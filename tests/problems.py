@@ -1,0 +1,169 @@
+"""Random, awkward problems for the property tests. Each is a function of its seed alone."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+
+import dpfast
+from dpfast import priors
+from dpfast.moves import Gibbs, ParallelGibbs, SplitMerge
+
+
+class Problem:
+    """Data, and the arguments of a fit. With `wild`, hyperparameters range over all that is accepted, and beyond."""
+
+    def __init__(self, seed, wild):
+        self.rng, self.wild = np.random.default_rng([seed, wild]), wild
+        self.n, self.d = self.pick(1, 2, 3, 7, 8, 9, 17, 60), self.pick(1, 1, 2, 3, 5, 9, 13)
+        self.kind = list(FAMILIES)[seed % len(FAMILIES)]
+        self.unit = self.pick(1.0, 1.0, 10.0 ** self.rng.uniform(-150, 150), 1e-150, 1e150)
+        self.data, self.family = FAMILIES[self.kind](self)
+        self.process, self.moves, self.init = self.any_process(), self.any_moves(), self.any_init()
+
+    def __repr__(self):
+        return f"{self.family}, {self.process}, moves={self.moves}, init={self.init}, data:\n{self.data!r}"
+
+    def fresh_data(self):
+        return FAMILIES[self.kind](self)[0]
+
+    def pick(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def positive(self):
+        return float(10 ** (self.pick(3, 12, 100, 300) * self.rng.uniform(-1, 1))) if self.wild else self.pick(0.1, 3.0)
+
+    def shape(self):
+        return min(self.positive(), priors.MAX_SHAPE / 2)
+
+    def gamma(self):
+        return priors.Gamma(self.shape(), self.positive(), upper=self.pick(np.inf, self.positive()))
+
+    def setting(self):
+        return self.pick(self.positive(), self.gamma())
+
+    def some(self, **settings):
+        """Leave most hyperparameters to their defaults; all of them, unless the problem is wild."""
+        return {name: value for name, value in settings.items() if self.wild and self.rng.random() < 0.4}
+
+    def spoil(self, x, holes=True):
+        """Add constant, copied and missing rows and columns."""
+        x, chance = x.astype(float), lambda: self.rng.random() < 0.15
+        n, d = x.shape
+        if chance():
+            x[:, self.rng.integers(d)] = x[0, 0]
+        if chance():
+            x[:, -1] = x[:, 0]
+        if chance():
+            x = x[self.rng.integers(self.pick(1, 1 + n // 2), size=n)]
+        if chance():
+            x[self.rng.random(x.shape) < 0.4] = 0
+        if holes and chance():
+            x[self.rng.random(x.shape) < 0.3] = np.nan
+        if holes and chance():
+            x[self.rng.integers(n)] = np.nan
+        if holes and chance() and chance():
+            x[:, self.rng.integers(d)] = np.nan
+        return x
+
+    def contain(self, x):
+        """Give the values another type, layout or container."""
+        with np.errstate(all="ignore"):
+            narrow = x.astype(self.pick("f2", "f4", ">f8", "i1", "u2", "i8", bool, object, np.longdouble))
+        if np.allclose(narrow.astype(float), x, rtol=1e-3, atol=0, equal_nan=True):
+            x = narrow
+        return self.pick(np.asarray, np.asfortranarray, np.ndarray.tolist, lambda x: pd.DataFrame(x.tolist()))(x)
+
+    def reals(self, d):
+        x = self.rng.normal(size=(self.n, d)) + self.pick(0, 5, 1e4) * self.rng.integers(3, size=(self.n, 1))
+        x[0] *= self.pick(1, 1, 1, 1e3)
+        x = self.pick(x, x, x.round(), x + 1e8, x * 10.0 ** self.rng.integers(-3, 1, d))
+        return self.spoil(x * self.unit / max(1, np.abs(x).max() * (self.unit > 1e100)))
+
+    def counts(self, d, holes=True):
+        return self.spoil(self.rng.poisson(self.pick(0.1, 3, 1e3, 1e9) * self.rng.random((self.n, d))), holes)
+
+    def any_process(self):
+        alpha, discount = self.setting(), self.pick(0.0, 1e-12, 0.5, 1 - 1e-9, priors.Beta(self.shape(), self.shape()))
+        components = self.pick(None, stats.randint(1, 2), stats.poisson(30, loc=1))
+        k, concentration = self.pick(1, 2, 1000), self.positive()
+        return self.pick(
+            lambda: None,
+            lambda: dpfast.DirichletProcess(alpha),
+            lambda: dpfast.PitmanYor(alpha, discount),
+            lambda: dpfast.FiniteDirichlet(k, alpha),
+            lambda: dpfast.MixtureOfFinite(components, concentration),
+        )()
+
+    def any_moves(self):
+        parallel = ParallelGibbs(self.pick(None, 1, 3, 64), self.pick(None, 1, 100))
+        return self.pick(None, None, [Gibbs(lazy=False)], [Gibbs(large=2), SplitMerge(2)], [SplitMerge()], [parallel])
+
+    def any_init(self):
+        return self.pick(None, None, "one", "singletons", 7 * self.rng.integers(-1, 1, self.n))
+
+
+def _normal(p):
+    mean = p.pick(0.0, p.positive(), priors.Normal(0.0, p.positive()), priors.Flat())
+    return {"mean": mean, "resolution": p.pick(0, p.positive())}
+
+
+def gaussian(p):
+    scale = p.pick(p.positive(), priors.Wishart(p.d + p.positive(), p.positive()))
+    settings = p.some(**_normal(p), kappa=p.setting(), dof=p.d - 1 + p.positive(), scale=scale)
+    return p.contain(p.reals(p.d)), dpfast.Gaussian(**settings)
+
+
+def diagonal(p):
+    settings = p.some(**_normal(p), kappa=p.setting(), dof=p.positive(), scale=p.setting())
+    return p.contain(p.reals(p.d)), dpfast.DiagonalGaussian(**settings)
+
+
+def location(p):
+    settings = p.some(**_normal(p), variance=p.setting(), mean_variance=p.setting())
+    return p.contain(p.reals(p.d)), dpfast.GaussianLocation(**settings)
+
+
+def regression(p):
+    settings = p.some(mean=p.positive(), kappa=p.setting(), dof=p.positive(), scale=p.setting(), resolution=0)
+    return p.contain(p.reals(p.d)), dpfast.Regression(0, **settings)
+
+
+def exponential(p):
+    settings = p.some(shape=p.setting(), rate=p.setting(), resolution=p.pick(0, p.positive()))
+    return p.contain(np.abs(p.reals(p.d))), dpfast.Exponential(**settings)
+
+
+def poisson(p):
+    settings = p.some(shape=p.setting(), rate=p.setting(), exposure=p.positive())
+    return p.contain(p.counts(p.d)), dpfast.Poisson(**settings)
+
+
+def binomial(p):
+    trials = p.pick(1, 5, 10**9)
+    return p.contain(np.minimum(p.counts(p.d), trials)), dpfast.Binomial(trials, **p.some(a=p.setting(), b=p.setting()))
+
+
+def categorical(p):
+    return p.contain(p.counts(p.d) % p.pick(2, 7)), dpfast.Categorical(**p.some(concentration=p.setting()))
+
+
+def multinomial(p):
+    data = p.pick(p.contain(p.counts(p.d + 1)), sparse.csr_array(p.counts(p.d + 1, holes=False)))
+    return data, dpfast.Multinomial(**p.some(concentration=p.setting()))
+
+
+def columns(p):
+    (x, y), words = p.reals(2).T, p.rng.choice(np.array(["a", "b", "$c", None]), p.n)
+    table = {"x": x, "y": y, "count": p.counts(1)[:, 0], "years": p.rng.uniform(1, 2, p.n), "word": words}
+    blocks = {"count": dpfast.Poisson(exposure="years"), "word": dpfast.Categorical()}
+    blocks |= p.pick({("x", "y"): dpfast.Gaussian()}, {("x", "y"): dpfast.Regression("y"), "x": dpfast.Gaussian()})
+    return pd.DataFrame(table), p.pick(None, dpfast.Columns(blocks))
+
+
+FAMILIES = {
+    make.__name__: make
+    for make in [
+        *(gaussian, diagonal, location, regression, exponential),
+        *(poisson, binomial, categorical, multinomial, columns),
+    ]
+}
