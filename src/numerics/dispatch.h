@@ -3,6 +3,15 @@
 #include <stdint.h>
 #include <string.h>
 
+/* System headers come before the short macros below, which could clash with their names. */
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define DPFAST_X86_64
+#include <immintrin.h>
+#ifdef _MSC_VER
+#include <intrin.h>
+#endif
+#endif
+
 #include "vector.h"
 
 #define TILE DPFAST_TILE
@@ -18,14 +27,12 @@
 #define DPFAST_LANES 1
 #include "kernels.h"
 
-#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
-#include <immintrin.h>
+#ifdef DPFAST_X86_64
 #undef DPFAST_LANES
 #define DPFAST_LANES 4
 #include "kernels.h"
 
 #ifdef _MSC_VER
-#include <intrin.h>
 static const Kernels *tuned_kernels(void) {
     const int fma_xsave_avx = 1 << 12 | 1 << 27 | 1 << 28;
     int basic[4], extended[4];
