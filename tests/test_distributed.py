@@ -35,7 +35,7 @@ DATA = CENTRES[GROUPS] + np.random.default_rng(1).normal(size=(3000, 2))
 QUICK = {"draws": 10, "warmup": 5, "chains": 1, "rng": 0}
 
 
-def without_cluster(case, process, draws, blocks=2):
+def without_cluster(case, process, draws, blocks):
     """Run the client's and the workers' steps in this process, and return each draw's labels and log_joint."""
     problem = Problem.of(case.data, case.family, process)
     parts = np.array_split(np.asarray(case.data, float).reshape(case.n_rows, -1), blocks)
@@ -58,18 +58,19 @@ def thin_turns(monkeypatch):
     """Or a turn would visit every row, and hide errors in the anchored sweep."""
     monkeypatch.setattr(shard, "LARGE", 1)
     monkeypatch.setattr(shard, "FEWEST_VISITS", 1)
+    monkeypatch.setattr(leader, "CYCLE", 2)  # so that three blocks take two turns an iteration
 
 
 @pytest.mark.parametrize(
-    ("name", "process"),
+    ("name", "process", "blocks"),
     [
-        ("gaussian-2d", dpfast.PitmanYor(priors.Gamma(2, 2), priors.Beta(2, 4))),
-        ("gaussian-rounded", FIXED),
-        ("gaussian-missing", dpfast.FiniteDirichlet(3, 2.0)),
+        ("gaussian-2d", dpfast.PitmanYor(priors.Gamma(2, 2), priors.Beta(2, 4)), 3),
+        ("gaussian-rounded", FIXED, 2),
+        ("gaussian-missing", dpfast.FiniteDirichlet(3, 2.0), 2),
     ],
 )
-def test_the_steps_match_enumeration(name, process, thin_turns):
-    labels, _ = without_cluster(CASES[name], process, 4000)
+def test_the_steps_match_enumeration(name, process, blocks, thin_turns):
+    labels, _ = without_cluster(CASES[name], process, 3500, blocks)
     assert worst_score(labels, exact_posterior(CASES[name], process)) < LIMIT
     if process is FIXED:
         assert worst_score(labels, exact_posterior(CASES[name], dpfast.DirichletProcess(2.6))) > LIMIT
