@@ -47,6 +47,10 @@ def checked_moves(moves: Any) -> tuple[public.Move, ...] | None:
     return tuple(moves)
 
 
+def default_large(n_rows: int) -> int:
+    return min(public.Gibbs().large, max(8, n_rows // 100))
+
+
 def proposer(problem: Problem, scans: int = 0, *, selective: bool = False) -> SplitMerge:
     """Return a split-merge move. A selective one gives up early on most proposals that look hopeless."""
     d = problem.model.dimension
@@ -54,8 +58,8 @@ def proposer(problem: Problem, scans: int = 0, *, selective: bool = False) -> Sp
     return SplitMerge(
         scans=scans or 3,
         guided=guided,
-        growth=1.0 if d >= 5 and (selective or d >= 32) else 0.25,
-        survival=1 / 64 if selective else 1.0,
+        growth=1.0 if d >= 32 or (selective and (d >= 5 or problem.n_rows < 500)) else 0.25,
+        survival=1 / 128 if selective else 1.0,
         pilot=128 + 16 * d,
     )
 
@@ -88,7 +92,9 @@ class Plan:
             others = [move for move, _ in upkeep(problem, state, tuning)]
             self.schedule = schedule.Schedule([sweep, *others], [1], 1, clock)
             return
-        default = public.Gibbs() if tuning.urn_chances is None else public.ParallelGibbs()
+        default = (
+            public.Gibbs(large=default_large(problem.n_rows)) if tuning.urn_chances is None else public.ParallelGibbs()
+        )
         steps = [(step, 1) for move in moves or [default] for step in self._compile(move, problem, state, tuning)]
         if moves is None:
             steps += steps[1:]  # small clusters mix only through the collapsed half, which is cheap
@@ -145,7 +151,7 @@ def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None
         return Tuning(chances)
     n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
     sizes = state.cluster_sizes()
-    eager = sizes[sizes <= public.Gibbs().large].sum() / n  # rows of small clusters are always visited
+    eager = sizes[sizes <= default_large(n)].sum() / n  # rows of small clusters are always visited
     visited = eager + (1 - eager) * (chances.mean() + 1) / 256
     sweep = n * (1 + visited * (20 + 50 * visited + count * costs.score)) + 2 * costs.refresh
 
@@ -156,9 +162,9 @@ def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None
         proposal = (proposal + plan.proposers[0].work * (15 + 3 * costs.score + costs.refresh / 32)) / tried
         proposal += costs.refresh
         success = (accepted_splits + accepted_merges) / tried
-    share = float(np.clip(20 * success, 0.1, 1.0))
+    share = float(np.clip(1000 * success, 0.1, 1.0) + np.clip(10 * success, 0, 1))
     work = sweep * (1 + share)
-    rounds = max(1, round(ITERATION_NS / work))
+    rounds = max(1, round(ITERATION_NS / (1 if problem.process.learned else 3) / work))
 
     # The other steps each get about a tenth of the time. Rounding gets more where it is coarse.
     update = (count + 2) * costs.update

@@ -187,4 +187,4 @@ cdef class Gibbs(Move):
         # Where the row sits in an unlikely cluster, its chance of staying says as much about the flow.
         cdef double share = min(leaves, stays) / (leaves + stays + 1e-300)
         self.leaving[row] += min(1, self.learning_rate / chance) * (share - self.leaving[row])
-        self.chances[row] = <unsigned char>min(255, 512 * sqrt(self.leaving[row]))
+        self.chances[row] = <unsigned char>(255 * sqrt(self.leaving[row]))

@@ -20,9 +20,11 @@ cdef class SplitMerge(Move):
     cdef double[:, ::1] clusters    # the two parts, a frozen copy of them, and their union
     cdef double[2] sizes
     cdef double log_proposal
+    cdef Py_ssize_t marked          # the first members, while their names are complemented to show them taken
 
     cdef int make_room(self, State state) except -1 nogil
-    cdef Py_ssize_t collect(self, State state, int first, int second) noexcept nogil
+    cdef void collect(self, State state) noexcept nogil
+    cdef void unmark(self, State state) noexcept nogil
     cdef int propose(self, State state, int first, int second, bint guided) except -1 nogil
     cdef void shuffle(self, State state, Py_ssize_t start, Py_ssize_t end, Py_ssize_t count) noexcept nogil
     cdef void seed(self, State state) noexcept nogil

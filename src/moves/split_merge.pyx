@@ -57,18 +57,24 @@ cdef class SplitMerge(Move):
             self.propose(state, first, second + (second >= first), uniform(state.rng) < self.guided)
         return 0
 
-    cdef Py_ssize_t collect(self, State state, int first, int second) noexcept nogil:
+    cdef void collect(self, State state) noexcept nogil:
+        """List the members that are not yet taken, unless that is done."""
+        if not self.marked:
+            return
         cdef const int* names = &state.names[0]
         cdef int* members = &self.members[0]
-        cdef int row, one = names[first], other = names[second]
-        cdef Py_ssize_t count = 2
-        state.names[first] = state.names[second] = -1
+        cdef int row, one = ~names[members[0]], other = ~names[members[1]]
+        cdef Py_ssize_t count = self.marked
         for row in range(<int>state.n_rows):
             members[count] = row
             count += (names[row] == one) | (names[row] == other)
-        state.names[first], state.names[second] = one, other
-        members[0], members[1] = first, second
-        return count
+        self.work += state.n_rows / 32.
+        self.unmark(state)
+
+    cdef void unmark(self, State state) noexcept nogil:
+        while self.marked:
+            self.marked -= 1
+            state.names[self.members[self.marked]] = ~state.names[self.members[self.marked]]
 
     cdef int propose(self, State state, int first, int second, bint guided) except -1 nogil:
         """Return whether the proposal was accepted."""
@@ -88,10 +94,14 @@ cdef class SplitMerge(Move):
             if not log_uniform < -gain:  # q is at most 1
                 return False
 
-        count = self.collect(state, first, second)
-        self.work += state.n_rows / 32.
+        count = state.sizes[one] + (0 if splits else state.sizes[other])
+        self.members[0], self.members[1], self.marked = first, second, 2
+        state.names[first], state.names[second] = ~state.names[first], ~state.names[second]
+        if count == 2:
+            self.unmark(state)
         self.seed(state)
         if self.fitted and not splits and count > 2:
+            self.collect(state)
             self.adopt(state, count)
             self.allocate(state, 2, count, FOLLOW, True)
             done = count
@@ -111,6 +121,7 @@ cdef class SplitMerge(Move):
                 log_s = min(log_s, max(least, LOG_SLACK + log_ratio))
                 log_t = min(log_t, max(least, LOG_SLACK - log_ratio))
             if state.stopping or log_uniform >= (log_s if splits else min(log_t, log_s + self.log_proposal - gain)):
+                self.unmark(state)
                 return False
             end = 1 + <Py_ssize_t>(self.growth * done)
             end = min(count, done + (end if end < TILE else end - end % TILE))
@@ -132,7 +143,19 @@ cdef class SplitMerge(Move):
         return True
 
     cdef void shuffle(self, State state, Py_ssize_t start, Py_ssize_t end, Py_ssize_t count) noexcept nogil:
+        """Make members start..end-1 a uniform sample of those not yet taken."""
         cdef Py_ssize_t at, other
+        cdef int row
+        if self.marked and 16 * end < count:
+            # Most proposals end within a few dozen rows, which are quicker to hit at random than to list.
+            self.work += (end - start) * state.n_rows / (4. * count)
+            while self.marked < end:
+                row = below(state.rng, state.n_rows)
+                if ~state.names[row] in (state.names[self.members[0]], state.names[self.members[1]]):
+                    self.members[self.marked], state.names[row] = row, ~state.names[row]
+                    self.marked += 1
+            return
+        self.collect(state)
         for at in range(start, end):
             other = at + below(state.rng, count - at)
             self.members[at], self.members[other] = self.members[other], self.members[at]
