@@ -53,12 +53,12 @@ cdef class Multinomial(Dirichlet):
         matrix.check_format()
         Dirichlet.__init__(self, matrix.shape[0], [matrix.shape[1]], hyper, weights)
         self.row_starts, self.columns = matrix.indptr.astype(np.intp), np.ascontiguousarray(matrix.indices, np.intc)
-        self.values = self.observed = matrix.data
+        self.values, self.observed = matrix.data, matrix.data
         self.rising, self.has_latent = Rising(), latent is not None
         if self.has_latent:
             if latent.shape != matrix.data.shape:
                 raise ValueError("the latent values do not match the data")
-            self.values = self.latent = latent
+            self.values, self.latent = latent, latent
             holes = np.flatnonzero(np.isnan(matrix.data))
             self.incomplete_rows = np.unique(np.searchsorted(matrix.indptr, holes, "right") - 1).astype(np.intc)
 
