@@ -17,7 +17,7 @@ from dpfast._diagnostics import Diagnostics
 
 MODULES = "", ".families", ".priors", ".moves", ".partitions", ".plot", ".random", ".sklearn"
 RESULTS = clustering.Clustering, interval.Interval, imputation.Imputation, loo.LeaveOneOut, Diagnostics, Trace
-FOR_SUBCLASSES = "Costs", "Family", "Model", "Move", "Prior"  # described by docs/extending.md and their source
+INTERNAL = "Costs", "Family", "Model", "Move", "Prior", "given", "hyper_rows"  # for those who extend dpfast
 
 
 def markdown(docstring: str) -> str:
@@ -26,8 +26,9 @@ def markdown(docstring: str) -> str:
     parts = [text.strip()]
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         entries = re.findall(r"^(\S.*)\n?((?:^ .*\n?)*)", body, re.MULTILINE)
-        items = [f"- `{head.replace('`', '')}` {' '.join(rest.split())}".rstrip() for head, rest in entries]
-        parts += [f"**{title}**", body.strip() if title in ("Notes", "References") else "\n".join(items)]
+        items = [f"- `{head.replace('`', '')}`: {' '.join(rest.split())}".rstrip(": ") for head, rest in entries]
+        as_written = {"Notes": body.strip(), "References": body.strip(), "Examples": f"```pycon\n{body.strip()}\n```"}
+        parts += [f"**{title}**", as_written.get(title, "\n".join(items))]
     return "\n\n".join(parts)
 
 
@@ -43,7 +44,12 @@ def members(cls: type) -> Iterator[str]:
     }
     for name, member in found.items():
         is_property = isinstance(member, property | cached_property)
-        if not name.startswith("_") and (is_property or inspect.isfunction(member)) and member.__doc__:
+        if (
+            not name.startswith("_")
+            and (is_property or inspect.isfunction(member))
+            and member.__doc__
+            and name not in INTERNAL
+        ):
             yield f"#### `{cls.__name__}.{name}{'' if is_property else signature(member)}`"
             yield markdown(inspect.cleandoc(member.__doc__))
 
@@ -62,7 +68,7 @@ def entry(name: str, value: Any) -> Iterator[str]:
 
 
 def page() -> str:
-    parts, seen = ["# API", "`python docs/make_api.py` writes this page from the docstrings."], set(FOR_SUBCLASSES)
+    parts, seen = ["# API", "`python docs/make_api.py` writes this page from the docstrings."], set(INTERNAL)
     for module in (importlib.import_module(f"dpfast{suffix}") for suffix in MODULES):
         parts += [f"## {module.__name__}", markdown(inspect.getdoc(module))]
         for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dpfast._convergence import TRACES
 from dpfast._summary import entry_names
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def to_arviz(posterior: Posterior) -> Any:
         raise ImportError("to_arviz needs ArviZ: pip install 'dpfast[arviz]'") from error
     from dpfast import __version__
 
-    draws = {name: getattr(posterior, name) for name in ("n_clusters", "entropy", "log_joint")}
+    draws = {name: getattr(posterior, name) for name in TRACES}
     draws |= posterior.hyperparameters
     chains, count = draws["entropy"].shape
     model = posterior._run.problem.model

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dpfast import partitions
+from dpfast._answers.mixtures import spread
 
 if TYPE_CHECKING:
     from dpfast._run import Run
 
+TRACES = "n_clusters", "entropy", "log_joint"  # what every run has, and no relabelling changes
 MIN_DRAWS = 20  # fewer say nothing either way
 MAX_RHAT = 1.3
 MIN_TREND = 0.05  # nats
@@ -64,7 +66,7 @@ def compared_partitions(run: Run) -> np.ndarray:
     records, n = run.records[:MAX_COMPARED], run.problem.n_rows
     kept = list(records[0].partitions)
     count = min(COMPARED_DRAWS, len(kept))
-    chosen = [kept[(2 * at + 1) * len(kept) // (2 * count)] for at in range(count)]
+    chosen = [kept[at] for at in spread(len(kept), count)]
     rows = np.random.default_rng(0).choice(n, COMPARED_ROWS, replace=False) if n > COMPARED_ROWS else slice(None)
     return np.array([[record.partitions[at][rows] for at in chosen] for record in records])
 
@@ -107,7 +109,7 @@ def _trace_problems(run: Run, distances: np.ndarray) -> list[str]:
     # Where clusters overlap, any two draws differ by bits a row, and a shift must be larger to matter.
     nats_a_row = 0.1 * (1 + np.nan_to_num(distances.diagonal().mean()))
     half, problems = run.n_draws // 2, []
-    for name in "n_clusters", "entropy", "log_joint":
+    for name in TRACES:
         traces = [getattr(record.trace, name) for record in run.records]
         halves = [part for trace in traces for part in (trace[:half], trace[-half:])]
         means, variance = np.array([part.mean() for part in halves]), np.mean([part.var() for part in halves])

@@ -87,7 +87,7 @@ def diagnose(posterior: Posterior) -> Diagnostics:
 
 
 def _quantities(posterior: Posterior) -> dict[str, np.ndarray]:
-    traces = {name: getattr(posterior, name) for name in ("n_clusters", "entropy", "log_joint")}
+    traces = {name: getattr(posterior, name) for name in _convergence.TRACES}
     learned = posterior.hyperparameters
     return traces | {name: learned[name] for name, shape in learned.shapes.items() if math.prod(shape) <= MAX_SIZE}
 

@@ -56,21 +56,8 @@ def expectation_propagation(
 ) -> Propagation:
     """Approximate each row's cluster location, and the evidence, by Minka and Ghahramani's (2003) method.
 
-    The answer is approximate, and the evidence is usually too high. On Neal's nine points the log
-    evidence is −13.279 for the exact −13.197, and no mean is off by more than 0.1 of the noise's standard
-    deviation. Against enumeration on 300 sets of eight rows for each d, simulated with α = 1 and noise of
-    0.1, 0.3 and 1 prior standard deviations (median, and worst):
-
-    ==  ==================  =============================
-    d   log evidence error  worst mean's error / noise sd
-    ==  ==================  =============================
-    1   0.06, 0.30          0.07, 0.67
-    2   0.15, 0.67          0.10, 0.73
-    5   0.66, 2.13          0.19, 1.02
-    ==  ==================  =============================
-
-    The error grows with n and d. At 100 rows the log evidence was up to 2 nats from a particle filter's
-    for d = 1, 9 for d = 2 and 30 for d = 10, and more with a tiny α. Compare models with `log_evidence`.
+    The evidence is usually too high, and more so with more rows and columns or a tiny α. Compare models with
+    `log_evidence`.
 
     Parameters
     ----------

@@ -19,6 +19,7 @@ from dpfast._answers.interval import checked_level
 from dpfast._answers.loo import LeaveOneOut, leave_one_out
 from dpfast._answers.mixtures import Mixtures
 from dpfast._run import Driver, Run
+from dpfast._text import plural
 from dpfast.families._base import Model
 from dpfast.partitions import CredibleBall, Loss
 from dpfast.processes import Process
@@ -30,11 +31,11 @@ class Posterior(Answers):
     No answer depends on how the draws number their clusters, and the same call always gives the same result.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, threads: int = 1) -> None:
         self._run = run
-        self._draws = Draws(run)
+        self._draws = Draws(run, threads)
         self._hyperparameters = Hyperparameters(self._draws)
-        self._clusterings: dict[str, SampledClustering] = {}
+        self._clusterings = {}
 
     @property
     def family(self) -> Model:
@@ -93,10 +94,7 @@ class Posterior(Answers):
         Clustering
             With `labels`, `sizes`, `probabilities`, `parameters` and `expected_loss`.
         """
-        _partitions._check_loss(loss)
-        if loss not in self._clusterings:
-            self._clusterings[loss] = SampledClustering(self._draws, loss)
-        return self._clusterings[loss]
+        return self._clustering(loss, lambda: SampledClustering(self._draws, loss))
 
     def similarity(self, rows: ArrayLike | slice | None = None) -> np.ndarray:
         """Return the posterior probability that each pair of `rows` (indices, a mask or a slice) shares a cluster."""
@@ -140,11 +138,12 @@ class Posterior(Answers):
 
         `threads`, `executor` and `progress` are as for `dpfast.sample`.
         """
+        driver = Driver(threads, executor, progress)
         try:
             self._run = self._run.copy()  # clusterings made earlier keep their own draws
-            Driver(threads, executor, progress).advance(self._run, draws)
+            driver.advance(self._run, draws)
         finally:
-            Posterior.__init__(self, self._run)
+            Posterior.__init__(self, self._run, driver.threads)
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -170,5 +169,5 @@ class Posterior(Answers):
         chains, draws = self._draws.n_clusters.shape
         return (
             f"<Posterior: {self._draws.problem.n_rows:,} rows; {self.family.description}; "
-            f"{chains} chain{'s' * (chains > 1)} of {draws:,} draw{'s' * (draws > 1)}>"
+            f"{plural(chains, 'chain')} of {plural(draws, 'draw')}>"
         )

@@ -11,7 +11,7 @@ from dpfast._chain import MAX_STEPS, Chain
 from dpfast._checkpoint import Checkpoint
 from dpfast._posterior import Posterior
 from dpfast._problem import Problem
-from dpfast._run import Driver, Run, check_memory
+from dpfast._run import Driver, Run, available_cores, check_memory
 
 MAX_CHAINS = 1024
 
@@ -107,7 +107,7 @@ def sample(
     else:
         run.chains += [Chain(problem, moves=moves, init=init, rng=seed) for seed in seeds[1:]]
     driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
-    return Posterior(run)
+    return Posterior(run, driver.threads)
 
 
 def load(path: str | os.PathLike[str]) -> Posterior:
@@ -121,4 +121,4 @@ def load(path: str | os.PathLike[str]) -> Posterior:
     run = _storage.load(path)
     if not run.n_draws:
         raise ValueError(f"{path} holds warmed-up chains, but no draws yet: resume it with sample(..., checkpoint=)")
-    return Posterior(run)
+    return Posterior(run, available_cores())

@@ -14,7 +14,7 @@ from dpfast._answers.clustering import Clustering
 from dpfast._answers.interval import ends
 from dpfast._answers.mixtures import spread, take
 from dpfast._answers.parameters import n_values
-from dpfast._text import WIDTH, Block, Grid, Heading, Report, interval, plural, printable
+from dpfast._text import WIDTH, Block, Grid, Heading, Report, interval, listed, plural, printable
 from dpfast.families._base import Model, Name
 
 if TYPE_CHECKING:
@@ -75,8 +75,7 @@ def _by_kind(model: Model) -> dict[str, list[Name]]:
 
 def _columns(model: Model) -> str:
     return "; ".join(
-        f"{len(names):,} {kind} ({', '.join(map(printable, names[:MAX_NAMES]))}{', ...' * (len(names) > MAX_NAMES)})"
-        for kind, names in _by_kind(model).items()
+        f"{len(names):,} {kind} ({listed(names, printable, MAX_NAMES)})" for kind, names in _by_kind(model).items()
     )
 
 

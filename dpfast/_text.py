@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 WIDTH = 100
@@ -41,6 +41,10 @@ def printable(name: Any, width: int = 24) -> str:
     """Return a user's name for something as one short line, with no control characters."""
     text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(name))
     return text if len(text) <= width else f"{text[: width - 9]}...{text[-6:]}"
+
+
+def listed(items: Sequence[Any], show: Callable[[Any], str] = repr, most: int = 12) -> str:
+    return ", ".join(map(show, items[:most])) + ", ..." * (len(items) > most)
 
 
 def plural(count: int, noun: str) -> str:

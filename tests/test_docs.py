@@ -9,6 +9,8 @@ from types import ModuleType
 import pytest
 from matplotlib import pyplot
 
+import dpfast
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -71,6 +73,8 @@ def test_the_examples_draw_the_manuals_pictures(elsewhere, monkeypatch):
 
 
 def test_model_choice_rules_out_too_few_components(monkeypatch, capsys):
+    whole = dpfast.log_evidence
+    monkeypatch.setattr(dpfast, "log_evidence", lambda *model, effort, rng: whole(*model, effort=effort / 16, rng=rng))
     run_example("model_choice.py", monkeypatch)
     chances = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[1:]]
     assert len(chances) == 7

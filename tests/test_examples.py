@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from cases.kinds import Enumerable
 from enumeration import LIMIT, draw_labels, exact_posterior, worst_score
+from matplotlib.figure import Figure
 from scipy import special
 
 import dpfast
@@ -86,3 +87,14 @@ def test_a_minimal_family_answers_or_refuses_clearly(geometric):
             posterior.sample_predictive(3)
         with pytest.raises((TypeError, ValueError), match="expect"):
             dpfast.variational(x, family)
+        with pytest.raises(ValueError, match="can draw"):
+            dpfast.Chain(x, family, moves=[dpfast.moves.ParallelGibbs()])
+        with pytest.raises(ValueError, match="can draw"):
+            dpfast.random.mixture(5, family, like=x)
+        with pytest.raises(TypeError, match="can draw"):
+            posterior.impute(x[:2] * np.nan)
+        assert list(dpfast.Chain(x, family).draw_parameters()) == ["weight"]
+        assert np.mean(posterior.predict(x) == posterior.clustering().labels) > 0.9
+        assert posterior.loo().elpd < posterior.log_density(x).sum() < 0
+        with pytest.warns(UserWarning, match="cannot draw"):
+            assert dpfast.plot.density(posterior, 0, ax=Figure().subplots()).lines

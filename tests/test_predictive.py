@@ -206,3 +206,11 @@ def test_new_rows_are_matched_by_name_and_answered_one_by_one(correlated):
 def test_bad_arguments_are_named(correlated, call, message):
     with pytest.raises(ValueError, match=message):
         call(correlated[1])
+
+
+def test_threads_do_not_change_the_answers():
+    x = np.random.default_rng(0).normal(size=(20_000, 2)) + 6 * (np.arange(20_000) % 2)[:, np.newaxis]
+    one, three = (dpfast.sample(x[:2000], draws=10, chains=1, threads=threads, rng=0) for threads in (1, 3))
+    assert three._mixtures.threads == 3
+    np.testing.assert_array_equal(one.predict_proba(x), three.predict_proba(x))
+    np.testing.assert_equal(vars(one.density(x)), vars(three.density(x)))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from dpfast._answers.interval import Interval, ends, fewest_draws
 from dpfast._answers.mixtures import TABLE_BYTES, Mixtures, spread
+from dpfast._core.family import Family
 from dpfast._core.stack import Stack
 from dpfast._numerics import TINY
+from dpfast._run import warn
 from dpfast._table import Table
 from dpfast.random._weights import log_dirichlet
 
@@ -73,7 +74,7 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
         raise ValueError(f"the density at row {log_mean.argmax()} is too large for a float: use log_density")
     mean, bounds = np.exp(log_mean), np.full((2, table.n_rows), np.nan)
     if not mixtures.kernel().n_parameters:
-        warnings.warn("this family cannot draw its parameters, so the bands are NaN", stacklevel=3)
+        warn("this family cannot draw its parameters, so the bands are NaN")
         return Interval(mean, *bounds)
     sticks = -np.log(unbroken_rows(mixtures.n_rows))
     count = mixtures.affordable(mixtures.model.costs.score + 2, fewest_draws(level, 1), MOST_DRAWS, sticks)
@@ -82,6 +83,10 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
     empty, hypers = mixtures.empty[drawn.snapshots], mixtures.hypers[drawn.snapshots]
     stack = Stack(drawn.atoms, drawn.counts, drawn.weights, empty, drawn.rest, hypers, True)
     log_jacobian = np.broadcast_to(mixtures.model.log_jacobian(table), table.n_rows)
-    for part, kernel in mixtures.chunks(table, count, len(drawn.atoms)):
-        bounds[:, part] = np.exp(ends(np.maximum(stack.log_each(kernel), -1e300), level) + log_jacobian[part])
+
+    def log_ends(kernel: Family) -> np.ndarray:
+        return ends(np.maximum(stack.log_each(kernel), -1e300), level)
+
+    for part, logs in mixtures.in_chunks(log_ends, table, count, len(drawn.atoms)):
+        bounds[:, part] = np.exp(logs + log_jacobian[part])
     return Interval(mean, *bounds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from dpfast._answers import columns as _columns
 from dpfast._answers.clustering import Clustering
 from dpfast._answers.interval import Interval, checked_level
 from dpfast._answers.mixtures import MAX_CELLS, Mixtures, check_cells
-from dpfast.partitions import Loss
+from dpfast.partitions import Loss, _check_loss
 
 
 class Answers(ABC):
     """A fitted mixture. A subclass supplies its snapshots and its clustering."""
+
+    _clusterings: dict[str, Any]
 
     @property
     @abstractmethod
@@ -25,6 +28,13 @@ class Answers(ABC):
 
     @abstractmethod
     def clustering(self, loss: Loss = "vi") -> Clustering: ...
+
+    def _clustering(self, loss: Loss, estimate: Callable[[], Clustering]) -> Any:
+        """Return the clustering for this loss, estimating it only once."""
+        _check_loss(loss)
+        if loss not in self._clusterings:
+            self._clusterings[loss] = estimate()
+        return self._clusterings[loss]
 
     def log_density(self, x: Any) -> np.ndarray:
         """Return the log posterior predictive density of each row, the chance of a new cluster included.

@@ -9,6 +9,7 @@ import numpy as np
 
 from dpfast._answers.mixtures import Mixtures
 from dpfast._answers.parameters import Matching, Parameters, cluster_parameters
+from dpfast._text import listed
 
 
 class Clustering(ABC):
@@ -51,5 +52,5 @@ class Clustering(ABC):
         return cluster_parameters(self._mixtures, self._matching, self.sizes)
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{size:,}" for size in self.sizes[:12]) + ", ..." * (self.n_clusters > 12)
+        sizes = listed(self.sizes.tolist(), "{:,}".format)
         return f"<Clustering of {self.sizes.sum():,} rows; sizes {sizes}>"

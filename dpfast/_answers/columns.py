@@ -11,6 +11,7 @@ import numpy as np
 from dpfast import _containers
 from dpfast._answers.mixtures import Mixtures
 from dpfast._table import Name, Schema, Table
+from dpfast._text import listed
 from dpfast.families._base import Model, Rows
 
 
@@ -25,8 +26,7 @@ def chosen_names(schema: Schema, columns: Any) -> tuple[Name, ...]:
         elif is_number and -len(schema.names) <= column < len(schema.names):
             names.append(schema.names[column])
         else:
-            shown = ", ".join(map(repr, schema.names[:12])) + ", ..." * (len(schema.names) > 12)
-            raise ValueError(f"columns has {column!r}, and the data's columns are {shown}")
+            raise ValueError(f"columns has {column!r}, and the data's columns are {listed(schema.names)}")
     if not names or len(set(names)) < len(names):
         raise ValueError(f"columns must name at least one column, and each once, not {columns!r}")
     return tuple(names)
@@ -51,7 +51,8 @@ def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]
     )
     snapshots = [snapshot._replace(statistics=statistics, hyper=hyper) for snapshot, statistics, hyper in parts]
     examples = smaller.model.encode(table)
-    return Mixtures(smaller.model, mixtures.process, table.schema, mixtures.n_rows, snapshots, examples), table
+    fit = smaller.model, mixtures.process, table.schema, mixtures.n_rows, snapshots, examples
+    return Mixtures(*fit, mixtures.threads), table
 
 
 def decoded(model: Model, schema: Schema, rows: Rows) -> Table:

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from dpfast import partitions
-from dpfast._answers.clustering import Clustering, Matching
+from dpfast._answers.clustering import Clustering
 from dpfast._answers.mixtures import Mixtures, Snapshot, check_cells, snapshots_wanted, spread, take
+from dpfast._answers.parameters import Matching
 from dpfast._core import stack
 from dpfast._core.overlaps import Overlaps
 from dpfast._record import label_type
@@ -26,9 +27,9 @@ Key = tuple[int, int]  # a chain and a draw
 class Draws:
     """The draws of a run as it stands now. Extending the run leaves this view as it is."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, threads: int = 1) -> None:
         self.chains, self.records, self.thin = run.chains, run.records, run.thin
-        self.problem = run.problem
+        self.problem, self.threads = run.problem, threads
 
     def trace(self, name: str) -> np.ndarray:
         return np.stack([getattr(record.trace, name) for record in self.records])
@@ -72,7 +73,9 @@ class Draws:
             hypers, rows, alpha, sigma = traces[chain]
             sizes, statistics = self.records[chain].snapshots[draw]
             snapshots.append(Snapshot(sizes, statistics, hypers[rows[draw]], alpha[draw], sigma[draw]))
-        return Mixtures(problem.model, problem.process, problem.schema, problem.n_rows, snapshots, problem.rows)
+        return Mixtures(
+            problem.model, problem.process, problem.schema, problem.n_rows, snapshots, problem.rows, self.threads
+        )
 
     @cached_property
     def mixtures(self) -> Mixtures:

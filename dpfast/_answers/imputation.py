@@ -83,12 +83,15 @@ def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
         mixtures.require_parameters("impute")
         rng = np.random.default_rng(0)
         atoms, weights = mixtures.atoms(mixtures.affordable(model.costs.refresh, 8, count), rng)
-        positions = (np.arange(count) + rng.random(count)) / count
+        positions, start = (np.arange(count) + rng.random(count)) / count, rng.bit_generator.state
         step = max(1, CHUNK_CELLS // max(len(atoms), count * len(model.kinds)))
         for part in np.split(index, range(step, len(index), step)):
             masses = mixtures.reweighted(take(rows, part), atoms, weights).cumsum(axis=1)
-            labels = np.array([mass.searchsorted(positions * mass[-1]) for mass in masses])
-            yield part, _simulate(model, rows, part, atoms, labels, rng)
+            each = []
+            for row, mass in zip(part[:, np.newaxis], masses, strict=True):
+                rng.bit_generator.state = start  # so that a row's result does not depend on the rows before it
+                each.append(_simulate(model, rows, row, atoms, mass.searchsorted([positions * mass[-1]]), rng))
+            yield part, {name: np.concatenate([columns[name] for columns in each]) for name in each[0]}
 
     observed = _ordered(model.decode(rows), table.names)
     for name in observed:
@@ -106,7 +109,8 @@ def _simulate(
     model: Model, rows: Rows, index: np.ndarray, atoms: np.ndarray, labels: np.ndarray, rng: np.random.Generator
 ) -> Columns:
     """Complete row `index[i]` once from each of `atoms[labels[i]]`."""
-    columns = model.simulate(take(rows, index.repeat(labels.shape[1])), atoms, labels.ravel(), rng, fresh=False)
+    used, codes = np.unique(labels.ravel(), return_inverse=True) if labels.size < len(atoms) else (..., labels.ravel())
+    columns = model.simulate(take(rows, index.repeat(labels.shape[1])), atoms[used], codes, rng, fresh=False)
     return {name: values.reshape(labels.shape) for name, values in columns.items()}
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,10 +75,17 @@ class Mixtures:
     """
 
     def __init__(
-        self, model: Model, process: Process, schema: Schema, n_rows: int, snapshots: Sequence[Snapshot], examples: Rows
+        self,
+        model: Model,
+        process: Process,
+        schema: Schema,
+        n_rows: int,
+        snapshots: Sequence[Snapshot],
+        examples: Rows,
+        threads: int = 1,
     ) -> None:
         self.model, self.process, self.schema, self.n_rows = model, process, schema, n_rows
-        self.snapshots, self.examples = snapshots, examples
+        self.snapshots, self.examples, self.threads = snapshots, examples, threads
         sizes, _, hypers, alpha, sigma, weights = zip(*snapshots, strict=True)
         self.counts = np.array([len(part) for part in sizes])
         self.starts = self.counts.cumsum() - self.counts
@@ -101,7 +109,7 @@ class Mixtures:
 
     def require_parameters(self, purpose: str) -> None:
         if not self.kernel().n_parameters:
-            raise NotImplementedError(f"{purpose} needs a family that can draw its parameters")
+            raise TypeError(f"{purpose} needs a family that can draw its parameters")
 
     @cached_property
     def clusters(self) -> np.ndarray:
@@ -144,20 +152,29 @@ class Mixtures:
         chances = np.exp(scores - scores.max(axis=1, keepdims=True))
         return chances / chances.sum(axis=1, keepdims=True)
 
-    def chunks(self, table: Table, cells: int = 1, components: int = 0) -> Iterator[tuple[slice, compiled.Family]]:
-        """Yield kernels over runs of rows that each need `cells` numbers and are scored `components` times."""
+    def in_chunks(
+        self, work: Callable[[compiled.Family], Any], table: Table, cells: int = 1, components: int = 0
+    ) -> Iterator[tuple[slice, Any]]:
+        """Yield `work` on kernels over runs of rows that each need `cells` numbers and `components` scores."""
         rows = self.model.encode(table)
         cost = (components or len(self.clusters)) * (self.model.costs.score + 2)
         step = int(np.clip(min(CHUNK_CELLS / cells, CHUNK_NANOSECONDS / cost), 8, 8192))
-        for start in range(0, table.n_rows, step):
-            part = slice(start, start + step)
-            yield part, (kernel := self.model.kernel(take(rows, part)))
+        parts = [slice(start, start + step) for start in range(0, table.n_rows, step)]
+
+        def run(part: slice) -> tuple[slice, Any]:
+            result = work(kernel := self.model.kernel(take(rows, part)))
             kernel.check()
+            return part, result
+
+        if self.threads == 1 or len(parts) == 1:
+            yield from map(run, parts)
+        else:
+            with ThreadPoolExecutor(self.threads, "dpfast") as pool:
+                yield from pool.map(run, parts)
 
     def log_density(self, table: Table) -> np.ndarray:
-        result, mixtures = np.empty(table.n_rows), self.predictives
-        for part, kernel in self.chunks(table):
-            sums, shift = mixtures.sums(kernel)
+        result = np.empty(table.n_rows)
+        for part, (sums, shift) in self.in_chunks(self.predictives.sums, table):
             with np.errstate(divide="ignore"):
                 result[part] = np.log(sums[:, 0] / len(self)) + shift
         result += self.model.log_jacobian(table)
@@ -165,9 +182,8 @@ class Mixtures:
 
     def memberships(self, table: Table, owners: np.ndarray, n_groups: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield, for runs of rows, the chance of joining a cluster of each owner, given that they join one."""
-        mixtures = self.predictives
-        for part, kernel in self.chunks(table, n_groups):
-            sums, _ = mixtures.sums(kernel, owners, n_groups)
+        work = partial(self.predictives.sums, groups=owners, n_groups=n_groups)
+        for part, (sums, _) in self.in_chunks(work, table, n_groups):
             # A row that no cluster could have made tells nothing.
             sums[~sums.any(axis=1)] = np.bincount(owners, self.weights, n_groups)
             yield part, sums / sums.sum(axis=1, keepdims=True)

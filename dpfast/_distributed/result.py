@@ -12,7 +12,7 @@ from uuid import uuid4
 import dask
 import numpy as np
 
-from dpfast import _checks, partitions
+from dpfast import _checks
 from dpfast._answers.clustering import Clustering, Matching
 from dpfast._answers.mixtures import Mixtures
 from dpfast._distributed import estimate, subsample
@@ -39,10 +39,7 @@ class DistributedPosterior(Posterior):
 
     def clustering(self, loss: Loss = "vi") -> Any:
         """Estimate the partition of least expected loss on a sample of the rows, and extend it to them all."""
-        partitions._check_loss(loss)
-        if loss not in self._clusterings:
-            self._clusterings[loss] = DistributedClustering(self._run, self._mixtures, loss)  # type: ignore[assignment]
-        return self._clusterings[loss]
+        return self._clustering(loss, lambda: DistributedClustering(self._run, self._mixtures, loss))
 
     def log_density(self, x: Any) -> Any:
         if not dask.is_dask_collection(x):

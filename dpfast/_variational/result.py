@@ -15,6 +15,7 @@ from dpfast._answers.mixtures import CHUNK_CELLS, Mixtures, Snapshot, check_cell
 from dpfast._answers.parameters import Matching
 from dpfast._core import mixture
 from dpfast._problem import Problem
+from dpfast._text import plural
 from dpfast.families._base import Model
 from dpfast.partitions import Loss
 from dpfast.processes import Process
@@ -41,7 +42,7 @@ class Approximation(Answers):
     ) -> None:
         self._problem, self._fit = problem, fit
         self.bounds, self.converged, self.conditional_on = bounds, converged, conditional_on
-        self._clusterings: dict[str, FittedClustering] = {}
+        self._clusterings = {}
 
     @property
     def bound(self) -> float:
@@ -77,10 +78,7 @@ class Approximation(Answers):
 
     def clustering(self, loss: Loss = "vi") -> FittedClustering:
         """Give each row its likeliest cluster. `loss` affects only `expected_loss`."""
-        partitions._check_loss(loss)
-        if loss not in self._clusterings:
-            self._clusterings[loss] = FittedClustering(self._mixtures, loss)
-        return self._clusterings[loss]
+        return self._clustering(loss, lambda: FittedClustering(self._mixtures, loss))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._problem, self._fit, self.bounds, self.converged, self.conditional_on)
@@ -88,7 +86,7 @@ class Approximation(Answers):
     def __repr__(self) -> str:
         return (
             f"<Approximation: {self._problem.n_rows:,} rows; {self.family.description}; "
-            f"{self.n_components:,} component{'s' * (self.n_components > 1)}; bound {self.bound:,.2f}>"
+            f"{plural(self.n_components, 'component')}; bound {self.bound:,.2f}>"
         )
 
 

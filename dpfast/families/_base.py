@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from dpfast._archive import Saved
+from dpfast._column import Name
 from dpfast._core import family as compiled
 from dpfast._table import Table
 
-Name = str | int
 Kind = Literal["continuous", "count", "category", "given"]  # "given": conditioned on, as trials or covariates are
 # A model's encoding of the data: an array or sparse matrix with one row for each row, or a tuple of encodings.
 Rows = Any

@@ -38,8 +38,6 @@ class Binomial(Family):
         A prior has a value learned for each column. By default both are learned, around the column's odds.
     """
 
-    data_defaults = ("a", "b")
-
     trials: int | str = 1
     _: KW_ONLY
     a: Setting | None = None
@@ -89,7 +87,8 @@ class BinomialModel(ScalarModel):
             refuse(table, rows > rows[:, -1:], rows, f"more than that row's trials in {self.trials!r}")
             refuse_vast(table, rows[:, -1].sum(dtype=float))
         else:
-            refuse(table, rows > np.float64(self.trials), rows, f"more than trials={self.trials}")
+            advice = "; trials is a number, or the name of a column"
+            refuse(table, rows > np.float64(self.trials), rows, f"more than trials={self.trials}{advice}")
             refuse_vast(table, float(self.trials) * len(rows))
         return rows
 

@@ -34,8 +34,6 @@ class Categorical(Family):
         the mean of concentrations that are in proportion to the categories' frequencies.
     """
 
-    data_defaults = ("concentration",)
-
     concentration: Setting | None = None
 
     data_defaults = ("concentration",)

@@ -15,6 +15,7 @@ import numpy as np
 from dpfast._archive import Saved
 from dpfast._core import columns
 from dpfast._table import Table, as_table
+from dpfast._text import listed
 from dpfast.families._base import Costs, Family, Kind, Marginal, Model, Name, Rows
 
 
@@ -61,8 +62,9 @@ class Columns(Family):
         _refuse_repeats([name for block in blocks for name in block.modelled])
         used = {name for block in blocks for name in block.names}
         if left := [name for name in table.names if name not in used]:
-            shown = ", ".join(map(repr, left[:12])) + ", ..." * (len(left) > 12)
-            raise ValueError(f"Columns has no family for {shown}: give each column one, or drop it from the data")
+            raise ValueError(
+                f"Columns has no family for {listed(left)}: give each column one, or drop it from the data"
+            )
         model = ColumnsModel(table.names, tuple(blocks))
         model.order()
         return model

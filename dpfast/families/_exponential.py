@@ -32,8 +32,6 @@ class Exponential(Family):
         each column, and zeros stand for small values, unless `rate` is fixed. 0 takes the values as exact.
     """
 
-    data_defaults = ("rate",)
-
     shape: Setting | None = None
     rate: Setting | None = None
     resolution: Any = None

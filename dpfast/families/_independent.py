@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dpfast._table import Table
+from dpfast._text import plural
 from dpfast.families._arguments import checked_numbers
 from dpfast.families._base import Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
@@ -119,7 +120,7 @@ class IndependentModel(Model):
     def description(self) -> str:
         d, constant, rounded = len(self.names), len(self.names) - len(self.columns), len(self.rounding.columns)
         notes = [f"{constant} constant"] * bool(constant) + [f"{rounded} taken as rounded"] * bool(rounded)
-        return ", ".join([f"{super().description} on {d} column{'s' * (d > 1)}", *notes])
+        return ", ".join([f"{super().description} on {plural(d, 'column')}", *notes])
 
     @property
     def dimension(self) -> int:

@@ -28,8 +28,6 @@ class Multinomial(Family):
         to the columns' totals.
     """
 
-    data_defaults = ("concentration",)
-
     concentration: Setting | None = None
 
     data_defaults = ("concentration",)

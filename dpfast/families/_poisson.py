@@ -39,8 +39,6 @@ class Poisson(Family):
         The time, area or population behind each count. A named column is conditioned on, not modelled.
     """
 
-    data_defaults = ("shape", "rate")
-
     shape: Setting | None = None
     rate: Setting | None = None
     exposure: float | str = 1.0

@@ -11,6 +11,7 @@ import numpy as np
 from dpfast import _checks
 from dpfast._core import regression
 from dpfast._table import Table
+from dpfast._text import plural
 from dpfast.families._arguments import (
     SCALE_FLOOR,
     bound_mean,
@@ -208,7 +209,7 @@ class RegressionModel(Model):
     def description(self) -> str:
         count, unused = len(self.names) - 1, len(self.names) - len(self.columns)
         notes = [f"{unused} of them redundant"] * bool(unused) + ["the response taken as rounded"] * bool(self.rounding)
-        return ", ".join([f"Regression of {self.response!r} on {count} covariate{'s' * (count != 1)}", *notes])
+        return ", ".join([f"Regression of {self.response!r} on {plural(count, 'covariate')}", *notes])
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         named = {"kappa": hyper[:, 0]} if isinstance(self.kappa, Gamma) else {}

@@ -11,6 +11,7 @@ import numpy as np
 from dpfast import _checks
 from dpfast._containers import find, place
 from dpfast._table import Table
+from dpfast._text import plural
 from dpfast.families._base import Kind, Model, Name
 from dpfast.priors import Gamma, Prior
 
@@ -102,8 +103,8 @@ class ScalarModel(Model):
 
     @property
     def description(self) -> str:
-        d = len(self.names)
-        return f"{super().description} on {d:,} column{'s' * (d > 1)}" + "".join(f", given {g}" for g in self.given)
+        notes = [f"given {name}" for name in self.given]
+        return ", ".join([f"{super().description} on {plural(len(self.names), 'column')}", *notes])
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         step = len(self.hyper_names)

@@ -31,8 +31,8 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def require_draws(posterior: Any) -> None:
-    if not isinstance(posterior, Posterior):
+def require_result(posterior: Any, kind: type = Posterior) -> None:
+    if not isinstance(posterior, kind):
         raise TypeError(f"posterior must be a result of dpfast.sample, not {type(posterior).__name__}")
 
 
@@ -56,8 +56,7 @@ class Shown:
     """At most `most` of the fitted rows, in the user's units."""
 
     def __init__(self, posterior: Answers, most: int) -> None:
-        if not isinstance(posterior, Answers):
-            raise TypeError(f"posterior must be a result of dpfast.sample, not {type(posterior).__name__}")
+        require_result(posterior, Answers)
         self.mixtures = mixtures = posterior._mixtures
         if count_rows(mixtures.examples) < mixtures.n_rows:
             raise NotImplementedError("this plot shows rows, and a Dask array's stay on the workers: use plot.trace")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dpfast._posterior import Posterior
-from dpfast.plot._canvas import axes, label, require_draws
+from dpfast.plot._canvas import axes, label, require_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ def trace(posterior: Posterior, name: str = "entropy", *, ax: Axes | None = None
         "entropy", "n_clusters", "log_joint", "alpha", or a learned hyperparameter that is one number.
     ax : matplotlib.axes.Axes, optional
     """
-    require_draws(posterior)
+    require_result(posterior)
     own = ["entropy", "n_clusters", "log_joint", "alpha"]
     learned = [key for key, shape in posterior.hyperparameters.shapes.items() if np.prod(shape) == 1]
     if name not in own + learned:
@@ -46,7 +46,7 @@ def n_clusters(posterior: Posterior, *, ax: Axes | None = None) -> Axes:
 
     It counts small passing clusters too, so it tends to lie above the number in `Posterior.clustering`.
     """
-    require_draws(posterior)
+    require_result(posterior)
     draws, ax = posterior.n_clusters, axes(ax)
     counts = np.unique(draws)
     shares = np.array([np.bincount(np.searchsorted(counts, chain), minlength=len(counts)) for chain in draws])

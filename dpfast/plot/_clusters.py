@@ -10,7 +10,7 @@ from dpfast import _checks, partitions
 from dpfast._answers.base import Answers
 from dpfast._posterior import Posterior
 from dpfast._text import plural
-from dpfast.plot._canvas import Shown, axes, colours, extent, label, require_draws, some_rows
+from dpfast.plot._canvas import Shown, axes, colours, extent, label, require_result, some_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,7 +92,7 @@ def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = N
         Of more rows than this, so many are chosen at random. At most 5,000.
     ax : matplotlib.axes.Axes, optional
     """
-    require_draws(posterior)
+    require_result(posterior)
     Shown(posterior, 1)  # refuses a result whose rows are not at hand
     max_rows, labels = _checks.integer(max_rows, "max_rows", 1, 5000), posterior.clustering().labels
     rows, draws = some_rows(len(labels), max_rows), posterior._draws

@@ -3,11 +3,11 @@
 Wherever a `process` is asked for, a number stands for the Dirichlet process with that concentration.
 """
 
-from ._laws import alpha_for, expected_clusters, log_probability, n_clusters_pmf
-from ._measure import Mass, Measure, MeasurePosterior, measure, measure_posterior
-from ._mixture import Simulation, mixture
-from ._partition import partition, urn
-from ._weights import Sticks, dirichlet, stick_breaking
+from dpfast.random._laws import alpha_for, expected_clusters, log_probability, n_clusters_pmf
+from dpfast.random._measure import Mass, Measure, MeasurePosterior, measure, measure_posterior
+from dpfast.random._mixture import Simulation, mixture
+from dpfast.random._partition import partition, urn
+from dpfast.random._weights import Sticks, dirichlet, stick_breaking
 
 __all__ = [
     "Mass",

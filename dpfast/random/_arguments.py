@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from ..processes import DirichletProcess, Process
+from dpfast import _checks
+from dpfast.processes import DirichletProcess, Process
 
 MOST_VALUES = 2 * 10**8  # in one call's result
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks, _components
-from .._core.restaurant import advance_stirling_ratios
-from .._numerics import log_rising
-from ..processes import MixtureOfFinite, Process
-from ._arguments import as_process
+from dpfast import _checks, _components
+from dpfast._core.restaurant import advance_stirling_ratios
+from dpfast._numerics import log_rising
+from dpfast.processes import MixtureOfFinite, Process
+from dpfast.random._arguments import as_process
 
 _MOST_WORK = 2 * 10**10  # rows times clusters
 _WORK_BETWEEN_INTERRUPTS = 10**8

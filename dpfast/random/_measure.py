@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks
-from ..processes import DirichletProcess, Process
-from ._arguments import as_process, as_reals, as_shape, check_base, draw_atoms
-from ._weights import MAX_STICKS, TOLERANCE, dirichlet, stick_breaking
+from dpfast import _checks
+from dpfast.processes import DirichletProcess, Process
+from dpfast.random._arguments import as_process, as_reals, as_shape, check_base, draw_atoms
+from dpfast.random._weights import MAX_STICKS, TOLERANCE, dirichlet, stick_breaking
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _checks, _containers
-from .._core import mixture as compiled
-from .._core.bridge import step_prior
-from .._core.restaurant import seat
-from .._table import Name, Table, as_table
-from ..families import Categorical, Columns, Multinomial, Regression
-from ..families._base import Family, map_rows
-from ..families._custom import Custom, CustomModel
-from ..families._default import bind_family
-from ..families._settings import parts, refuse_improper, set_by_data
-from ..priors import Prior
-from ..processes import MixtureOfFinite, Process
-from ._arguments import MOST_VALUES, as_process, draw_restaurants
+from dpfast import _checks, _containers
+from dpfast._answers.mixtures import take
+from dpfast._core import mixture as compiled
+from dpfast._core.bridge import step_prior
+from dpfast._core.restaurant import seat
+from dpfast._table import Name, Table, as_table
+from dpfast.families import Categorical, Columns, Multinomial, Regression
+from dpfast.families._base import Family
+from dpfast.families._custom import Custom, CustomModel
+from dpfast.families._default import bind_family
+from dpfast.families._settings import parts, refuse_improper, set_by_data
+from dpfast.priors import Prior
+from dpfast.processes import MixtureOfFinite, Process
+from dpfast.random._arguments import MOST_VALUES, as_process, draw_restaurants
 
 PRIOR_STEPS = 100  # conjugate steps forget their start at once, and slice steps within a few
 
@@ -96,7 +97,7 @@ def mixture(
         empty = compiled.expand(kernel, np.zeros((1, len(kernel.statistic_columns))))
         drawn = compiled.draw_parameters(kernel, np.repeat(empty, len(sizes), axis=0), rng)
     chosen = rng.integers(table.n_rows, size=n)
-    values = model.simulate(map_rows(lambda part: part[chosen], examples), drawn, labels, rng, fresh=True)
+    values = model.simulate(take(examples, chosen), drawn, labels, rng, fresh=True)
 
     weights = rng.standard_gamma(np.append(sizes - sigma, np.maximum(alpha + sigma * len(sizes), 0)))
     learned = {name: value[0] for name, value in (("alpha", alpha), ("discount", sigma)) if name in process.learned}

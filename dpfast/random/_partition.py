@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._core.restaurant import seat
-from ..processes import Process
-from ._arguments import MOST_VALUES, as_process, as_shape, check_base, draw_atoms, draw_restaurants
+from dpfast import _checks
+from dpfast._core.restaurant import seat
+from dpfast.processes import Process
+from dpfast.random._arguments import MOST_VALUES, as_process, as_shape, check_base, draw_atoms, draw_restaurants
 
 
 def partition(n: int, process: Process | float | None = None, *, size: Any = None, rng: Any = None) -> np.ndarray:

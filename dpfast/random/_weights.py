@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks
-from .._numerics import TINY, log_sum_exp
-from ..processes import Process
-from ._arguments import as_process, as_reals, as_shape, draw_restaurants
+from dpfast import _checks
+from dpfast._numerics import TINY, log_sum_exp
+from dpfast.processes import Process
+from dpfast.random._arguments import as_process, as_reals, as_shape, draw_restaurants
 
 TOLERANCE = 1e-8
 MAX_STICKS = 10**6
