@@ -120,8 +120,8 @@ class Plan:
         chances = None if tuning.urn_chances is None else tuning.chances
         self.anchored_sweeps.append(AnchoredSweep(problem, move.shards, move.anchors, chances))
         least = min(255, 256 * URN_VISITS // problem.n_rows)
-        urn = np.full(problem.n_rows, least, np.uint8) if chances is None else tuning.urn_chances.clip(least, None)
-        return [schedule.Call(self.anchored_sweeps[-1]), Gibbs(urn, URN_LARGE)]
+        urn = np.zeros(problem.n_rows, np.uint8) if tuning.urn_chances is None else tuning.urn_chances
+        return [schedule.Call(self.anchored_sweeps[-1]), Gibbs(np.maximum(urn, least), URN_LARGE)]
 
     def counts(self) -> np.ndarray:
         """Return the splits proposed and accepted, then the merges."""

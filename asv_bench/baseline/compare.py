@@ -43,8 +43,10 @@ def compiled_baseline() -> ctypes.CDLL:
         return ctypes.CDLL(library)
 
 
-def run_baseline(data: np.ndarray, labels: np.ndarray, sweeps: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the traces of the number of clusters and of the partition's entropy."""
+def run_baseline(
+    data: np.ndarray, labels: np.ndarray, sweeps: int, seed: int, out: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the traces of the number of clusters and of the partition's entropy; the last labels go to `out`."""
     n, d = data.shape
     labels, mean, root = labels.astype(np.int32), data.mean(0), np.eye(d)
     n_clusters, entropy = np.zeros(sweeps, np.int32), np.zeros(sweeps)
@@ -53,6 +55,8 @@ def run_baseline(data: np.ndarray, labels: np.ndarray, sweeps: int, seed: int) -
         c.c_long(n), d, data.ctypes, labels.ctypes, mean.ctypes, c.c_double(KAPPA), c.c_double(d + 2), root.ctypes,
         c.c_double(ALPHA), c.c_long(sweeps), c.c_uint64(seed), n_clusters.ctypes, entropy.ctypes,
     )  # fmt: skip
+    if out is not None:
+        out[:] = labels
     return n_clusters, entropy
 
 

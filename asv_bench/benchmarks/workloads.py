@@ -29,13 +29,15 @@ WORKLOADS = {
 }
 
 
-def simulate(n: int, d: int, components: int, spread: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def simulate(
+    n: int, d: int, components: int, spread: float, seed: int, evenness: float = 10.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Draw a Gaussian mixture with unequal weights and random full covariances."""
     rng = np.random.default_rng(seed)
     means = spread * rng.normal(size=(components, d))
     factors = rng.normal(size=(components, d, 2 * d + 2)) / np.sqrt(2 * d + 2)
     roots = np.linalg.cholesky(factors @ factors.transpose(0, 2, 1))
-    labels = rng.choice(components, n, p=rng.dirichlet(np.full(components, 10.0)))
+    labels = rng.choice(components, n, p=rng.dirichlet(np.full(components, evenness)))
     data = rng.normal(size=(n, d))
     for k in range(components):
         data[labels == k] = means[k] + data[labels == k] @ roots[k].T
@@ -51,3 +53,15 @@ def same_model(data: np.ndarray) -> tuple[Any, Any]:
 def start_chain(data: np.ndarray, labels: np.ndarray, seed: int, plain: bool) -> Any:
     moves = [dpfast.moves.Gibbs(lazy=False)] if plain else None
     return dpfast.Chain(data, *same_model(data), moves=moves, init=labels, rng=seed)
+
+
+def best_possible(data: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Return the adjusted Rand index of the likeliest labels, and of drawn ones, under the true groups' moments."""
+    from scipy import stats
+    from sklearn.metrics import adjusted_rand_score
+
+    groups = [data[labels == k] for k in range(labels.max() + 1)]
+    data, labels = data[:100_000], labels[:100_000]
+    scores = np.array([np.log(len(x)) + stats.multivariate_normal(x.mean(0), np.cov(x.T)).logpdf(data) for x in groups])
+    noise = np.random.default_rng(0).gumbel(size=scores.shape)
+    return adjusted_rand_score(labels, scores.argmax(0)), adjusted_rand_score(labels, (scores + noise).argmax(0))

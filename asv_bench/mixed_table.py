@@ -1,6 +1,6 @@
 """Race dpfast against pylace to a given held-out density, on a simulated mixed table.
 
-Usage: python asv_bench/lace.py [--rows 100000] [--limit 300]    (needs `pip install pylace`)
+Usage: python asv_bench/mixed_table.py [--rows 100000] [--limit 300]    (needs `pip install pylace`)
 
 Both run one chain on one thread, and are charged CPU time from the data frame on; scoring is free. Columns are
 independent within a cluster, as pylace assumes, while dpfast keeps its default of full covariances. pylace is held
@@ -10,10 +10,8 @@ to one view, and gets the best of its row kernels. The target is the true model'
 import argparse
 import math
 import os
-import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,7 +75,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     os.environ["RAYON_NUM_THREADS"] = os.environ["POLARS_MAX_THREADS"] = "1"
-    sys.path[:] = [path for path in sys.path if Path(path).resolve() != Path(__file__).resolve().parent]  # our name
     warnings.simplefilter("ignore", dpfast.ConvergenceWarning)
 
     train, held, truth = simulate(options.rows, options.seed)
