@@ -86,7 +86,7 @@ def distances(compared: np.ndarray) -> np.ndarray:
 def _shared_trend(run: Run) -> str:
     """Say whether the entropy rises or falls steadily, and in every chain by more than its noise."""
     quarters = np.array([record.trace.entropy[run.n_draws % 4 :].reshape(4, -1) for record in run.records])
-    means, noise = quarters.mean(axis=2), 3 * quarters.std(axis=2).mean() + MIN_TREND
+    means, noise = quarters.mean(axis=2), max(2 * quarters.std(axis=2).mean(), MIN_TREND)
     for name, heights in ("rising", means), ("falling", -means):
         if np.all(np.diff(heights.mean(axis=0)) > 0) and np.all(heights[:, -1] - heights[:, 0] > noise):
             return name

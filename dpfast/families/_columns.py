@@ -62,9 +62,8 @@ class Columns(Family):
         _refuse_repeats([name for block in blocks for name in block.modelled])
         used = {name for block in blocks for name in block.names}
         if left := [name for name in table.names if name not in used]:
-            raise ValueError(
-                f"Columns has no family for {listed(left)}: give each column one, or drop it from the data"
-            )
+            shown = listed(left)
+            raise ValueError(f"Columns has no family for {shown}: give each column one, or drop it from the data")
         model = ColumnsModel(table.names, tuple(blocks))
         model.order()
         return model
