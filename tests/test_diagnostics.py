@@ -140,7 +140,7 @@ def test_the_summary_says_where_the_estimate_would_mislead():
     def summary(*model):
         return " ".join(str(dpfast.sample(*model, draws=200, chains=2, rng=0).summary()).split())
 
-    hidden = summary(rng.binomial(9, rng.beta(3, 3, 300)), dpfast.Binomial(trials=9))
+    hidden = summary(rng.binomial(9, rng.beta(3, 3, 100)), dpfast.Binomial(trials=9), dpfast.DirichletProcess(2.0))
     assert "overlap too much" in hidden
     plain = summary(rng.normal(size=200) + np.repeat([0, 12], 100))
     assert "overlap too much" not in plain and "no match" not in plain and "agree in substance" in plain

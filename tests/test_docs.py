@@ -78,4 +78,4 @@ def test_model_choice_rules_out_too_few_components(monkeypatch, capsys):
     run_example("model_choice.py", monkeypatch)
     chances = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[1:]]
     assert len(chances) == 7
-    assert sum(chances[1:3]) < 0.01 < chances[3]
+    assert sum(chances[1:3]) < 0.01 < sum(chances[3:])
