@@ -171,6 +171,12 @@ def _draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     ax.scatter(x[rows], y[rows], size, "0.2", linewidths=0, alpha=0.7, zorder=1.5, rasterized=len(rows) > 2000)
 
 
+def _shades(depths: np.ndarray) -> list[tuple[float, float, float, float]]:
+    from matplotlib.colors import to_rgba
+
+    return [to_rgba("C0", 0.15 * (1 + depth)) for depth in depths]
+
+
 def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
     values = [shown.numbers(name) for name in names]
     x, y = (_grid(column, 100) for column in values)
@@ -179,7 +185,7 @@ def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
     ordered = np.sort(heights, axis=None)[::-1]
     cuts = ordered[np.searchsorted(ordered.cumsum() / ordered.sum(), MASSES)]
     cuts, distinct = np.unique(cuts, return_index=True)
-    shades = [("C0", 0.15 * (1 + at)) for at in distinct]
+    shades = _shades(distinct)
     ax.contourf(x, y, heights, [*cuts, 2], colors=shades)
     _draw_rows(ax, *values)
     for at, shade in zip(distinct, shades, strict=True):
@@ -201,7 +207,7 @@ def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) 
     chances = [(1 - level) / 2, 0.5, (1 + level) / 2]
     lower, median, upper = np.transpose([np.interp(chances, below / below[-1], edges[1:]) for below in masses.T])
     inside = slice(len(beyond), -len(beyond))
-    ax.contourf(x, y[inside], heights[inside], [0.02, 0.2, 0.6, 2], colors=[("C0", a) for a in (0.15, 0.3, 0.45)])
+    ax.contourf(x, y[inside], heights[inside], [0.02, 0.2, 0.6, 2], colors=_shades(np.arange(3)))
     _draw_rows(ax, covariate, response)
     ax.plot(x, median, color="C1", linewidth=1.2, label="median")
     ax.plot(x, lower, "--", color="C1", linewidth=1, label=f"{100 * level:g}% predictive interval")
