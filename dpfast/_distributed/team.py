@@ -80,7 +80,7 @@ class Team:
         try:
             for home, share in shares.items():
                 calls.append(self.actors[home].work(pickle.dumps((step, share))))
-        except RuntimeError:
+        except (RuntimeError, ValueError):  # which one depends on the version of Dask
             self._check(NOTICE_SECONDS)
             raise
         for call in calls:
