@@ -109,7 +109,10 @@ class Seeker:
         tuning = Tuning(np.full(part.n_rows, 255, np.uint8))
         sweep, leaving = Gibbs(tuning.chances), np.zeros(part.n_rows, np.float32)
         sweep.learn(leaving, 1.0)
-        search, steps = Search(proposer(part, scans=4)), [move for move, _ in upkeep(part, state, tuning)]
+        # Groups that overlap come apart only after many scans of many rows: take those where they are cheap.
+        guide = proposer(part, scans=4 + int(min(part.n_rows / 500, 80 / part.model.costs.score)))
+        guide.pilot = max(guide.pilot, min(part.n_rows // 32, 4096))
+        search, steps = Search(guide), [move for move, _ in upkeep(part, state, tuning)]
         if state.n_clusters > part.n_rows // 4:
             # Hyperparameters fitted to a cloud would hold it together: let it condense under the initial ones.
             self.watch(state)

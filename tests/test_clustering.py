@@ -7,6 +7,7 @@ import pytest
 
 import dpfast
 from dpfast import partitions
+from dpfast._answers.draws import without_strays
 from dpfast._answers.interval import ends
 from dpfast._core.overlaps import Overlaps
 from dpfast._labels import overlap
@@ -194,3 +195,14 @@ def test_wide_covariances_are_built_on_demand_and_equal_the_plain_ones(with_cate
     plain = posterior.clustering().parameters.small["covariance"]
     for part in "mean", "lower", "upper":
         np.testing.assert_allclose(getattr(parameters["covariance"], part), getattr(plain, part), atol=1e-9)
+
+
+def test_rows_between_large_clusters_do_not_become_clusters():
+    rng = np.random.default_rng(0)
+    draws = np.tile(np.append(np.repeat([0, 1, 2], 500), [3, 0]), (20, 1))
+    draws[:, -1] = rng.choice(3, 20, p=[0.3, 0.4, 0.3])
+    estimate = dpfast.partitions.point_estimate(draws)
+    assert np.bincount(estimate).tolist() == [500, 500, 500, 1, 1]
+    cleaned = without_strays(estimate, draws)
+    assert np.bincount(cleaned).tolist() == [501, 500, 500, 1]  # the outlier stays apart
+    assert cleaned[-1] == cleaned[500 * np.bincount(draws[:, -1]).argmax()]

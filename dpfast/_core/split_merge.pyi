@@ -2,6 +2,7 @@ from dpfast._core.state import Move
 
 class SplitMerge(Move):
     proposals: int
+    pilot: int
     splits: int
     merges: int
     accepted_splits: int
