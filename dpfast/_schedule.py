@@ -54,7 +54,7 @@ def default_large(n_rows: int) -> int:
 def proposer(problem: Problem, scans: int = 0, *, selective: bool = False) -> SplitMerge:
     """Return a split-merge move. A selective one gives up early on most proposals that look hopeless."""
     d = problem.model.dimension
-    guided = 1.0 if scans else 0.0 if d < 5 else 0.125 if selective else 0.5
+    guided = 0.75 if scans else 0.0 if d < 5 else 0.125 if selective else 0.5
     return SplitMerge(
         scans=scans or 3,
         guided=guided,

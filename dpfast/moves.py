@@ -48,7 +48,8 @@ class SplitMerge(Move):
     ----------
     scans : int
         0 allocates the rows sequentially (Dahl 2005). More first runs that many restricted Gibbs scans
-        (Jain and Neal 2004), on a sample of the rows where there are many.
+        (Jain and Neal 2004), on a sample of the rows where there are many. One proposal in four stays
+        sequential, because scans seldom retrace an arbitrary split, and so could not undo it.
     """
 
     scans: int = 0

@@ -79,9 +79,9 @@ def worst_score(labels, probabilities):
     return np.abs(z_score(events[:, common][drawn], expected[common], batches=100)).max()
 
 
-def draw_labels(chain, draws, thin=1):
+def draw_labels(chain, draws):
     labels = np.empty((draws, len(chain.labels)), np.int8)
     for row in labels:
-        chain._run(1, thin)
+        chain._run(1)
         chain._state.write_labels(row)
     return labels

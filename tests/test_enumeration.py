@@ -22,14 +22,13 @@ PROCESSES = {
     "finite-learned": dpfast.FiniteDirichlet(4, priors.Gamma(3, 1)),
     "mixture-of-finite": dpfast.MixtureOfFinite(stats.randint(1, 6), 0.8),
 }
-# The moves, and the iterations to a draw.
 SCHEDULES = {
-    "gibbs": ([Gibbs(lazy=False)], 2),
-    "lazy": ([Gibbs(large=2)], 4),
-    "sequential": ([SplitMerge()], 10),
-    "restricted": ([SplitMerge(scans=2)], 10),
-    "parallel": ([ParallelGibbs(shards=3, anchors=3)], 1),
-    "default": (None, 1),
+    "gibbs": [Gibbs(lazy=False)] * 2,
+    "lazy": [Gibbs(large=2)] * 4,
+    "sequential": [SplitMerge()] * 10,
+    "restricted": [SplitMerge(scans=2)] * 10,
+    "parallel": [ParallelGibbs(shards=3, anchors=3)],
+    "default": None,
 }
 DRAWS = 12_000
 
@@ -42,8 +41,7 @@ def small_clusters_count_as_large(monkeypatch):
 
 
 def run(case, process, schedule, draws=DRAWS):
-    moves, thin = SCHEDULES[schedule]
-    chain = dpfast.Chain(case.data, case.family, process, moves=moves, rng=1)
+    chain = dpfast.Chain(case.data, case.family, process, moves=SCHEDULES[schedule], rng=1)
     chain.warm_up(20)
     arbitrary = np.resize(np.uint8([20, 255, 60, 5, 130]), case.n_rows)
     if schedule == "lazy":
@@ -51,7 +49,7 @@ def run(case, process, schedule, draws=DRAWS):
         chain._tuning.chances[:] = arbitrary
     if schedule == "parallel":
         chain._use(replace(chain._tuning, chances=~arbitrary | 128, urn_chances=arbitrary))
-    return draw_labels(chain, draws // {"default": 4, "parallel": 2}.get(schedule, 1), thin)
+    return draw_labels(chain, draws // {"default": 4, "parallel": 2}.get(schedule, 1))
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)

@@ -66,9 +66,10 @@ def test_split_merge_alone_splits_and_merges_big_clusters(n, d, scans):
     chain = dpfast.Chain(x, moves=[SplitMerge(scans), Gibbs()], init="one", rng=0)
     chain.step(15)
     assert adjusted_rand_score(chain.labels, group) > 0.99
-    chain = dpfast.Chain(x, moves=[SplitMerge(scans)], init=2 * group + (x[:, 0] > x[:, 1]), rng=0)
-    chain.step(60)
-    assert adjusted_rand_score(chain.labels, group) > 0.9
+    blob, _ = halves(n, d, 0)
+    at_most_two = dpfast.FiniteDirichlet(2, 1.0)  # or the halves, which are not Gaussian, would rightly split further
+    chain = dpfast.Chain(blob, process=at_most_two, moves=[SplitMerge(scans)], init=blob[:, 0] > 0, rng=0)
+    assert chain.step(20).n_clusters.min() == 1
 
 
 def test_tuning_is_learned_and_then_frozen():
