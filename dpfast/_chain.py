@@ -20,6 +20,7 @@ from dpfast._search import Seeker, cells, compact
 from dpfast.families._base import Model, map_rows
 from dpfast.processes import Process
 
+LEAST_WARM_UP, MOST_WARM_UP = 64, 2048
 MAX_STEPS = 10**8  # in one call: the traces take 48 bytes a step
 
 
@@ -220,17 +221,15 @@ class Chain:
         """Run the real schedule while the sweeps learn whom to visit, in stretches of doubling length."""
         chances, leaving = self._tuning.chances, np.zeros(self._problem.n_rows, np.float32)
         chances.fill(255)
-        done, drifting = 0, True
-        while done < n if n else done < 64 or (drifting and done < 1024):
+        done, stretches = 0, list[Trace]()
+        while done < n if n else done < LEAST_WARM_UP or (done < MOST_WARM_UP and _drifts(*stretches[-2:])):
             self._retune(chances, self._plan if done else None)
             count = min(max(1, done), (n or MAX_STEPS) - done)
             for sweep in self._plan.lazy_sweeps:
                 sweep.learn(leaving, 1 / (1 + done * self._tuning.rounds))
-            log_joint = Trace.joined([self._run(batch) for batch in paced(count, 0.1)]).log_joint
+            stretches.append(Trace.joined([self._run(batch) for batch in paced(count, 0.1)]))
             self._watch(self._state)
-            done, half = done + count, count // 2
-            if half > 1:
-                drifting = abs(log_joint[half:].mean() - log_joint[:half].mean()) > 3 * log_joint[half:].std()
+            done += count
 
     def _tune_parallel(self) -> None:
         state, tuning = self._state, self._tuning
@@ -295,6 +294,12 @@ class Chain:
         self._begin()
         self._counts += saved["counts"]
         self._use(replace(saved["tuning"], chances=np.array(saved["tuning"].chances)), saved["clock"])
+
+
+def _drifts(before: Trace, last: Trace) -> bool:
+    """Say whether the fit is still improving, or clusters that overlap are still gaining on the others."""
+    fit, entropy = last.log_joint.mean() - before.log_joint.mean(), last.entropy.mean() - before.entropy.mean()
+    return bool(fit > 3 * last.log_joint.std() or entropy > max(0.01, 1.5 * last.entropy.std()))
 
 
 def _starting_labels(problem: Problem, init: Any, rng: np.random.Generator) -> np.ndarray:

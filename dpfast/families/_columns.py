@@ -223,6 +223,10 @@ class ColumnsModel(Model):
     def n_learned(self) -> int:
         return sum(block.model.n_learned for block in self.blocks)
 
+    def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
+        parts = self._split(hyper[np.newaxis], "n_hyper")
+        return sum(block.model.log_hyper_mass(part[0], sizes) for block, part in parts)
+
     def coarseness(self, clusters: np.ndarray) -> float:
         parts = self._split(clusters, "width")
         return max((block.model.coarseness(part) for block, part in parts if block.has_rounding), default=0.0)
