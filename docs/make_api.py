@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from dpfast._answers import clustering, imputation, interval, loo
-from dpfast._chain import Trace
 from dpfast._diagnostics import Diagnostics
+from dpfast._trace import Trace
 
 MODULES = "", ".families", ".priors", ".moves", ".partitions", ".plot", ".random", ".sklearn"
 RESULTS = clustering.Clustering, interval.Interval, imputation.Imputation, loo.LeaveOneOut, Diagnostics, Trace

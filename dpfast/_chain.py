@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,62 +16,15 @@ from dpfast._core import mixture
 from dpfast._core.state import Move, State
 from dpfast._problem import Problem
 from dpfast._schedule import Plan, Tuning, checked_moves, suits_parallel, survey, tuned
-from dpfast._search import Seeker, cells, compact
+from dpfast._search import Seeker
+from dpfast._starts import starting_labels
+from dpfast._trace import Trace
 from dpfast.families._base import Model, map_rows
 from dpfast.processes import Process
 
 LEAST_WARM_UP, MOST_WARM_UP = 64, 2048
+PATIENT_NS = 1e9
 MAX_STEPS = 10**8  # in one call: the traces take 48 bytes a step
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """What a chain records at each draw. Every attribute has shape (draws,)."""
-
-    table: np.ndarray  # the columns of `Schedule.run`
-    hypers: np.ndarray
-
-    @property
-    def n_clusters(self) -> np.ndarray:
-        return self.table[..., 0].astype(np.int64)
-
-    @property
-    def entropy(self) -> np.ndarray:
-        """The entropy of the clusters' shares of the rows, in nats."""
-        return self.table[..., 1]
-
-    @property
-    def alpha(self) -> np.ndarray:
-        return self.table[..., 2]
-
-    @property
-    def sigma(self) -> np.ndarray:
-        """The process's discount: 0 for the Dirichlet process, and negative for finite mixtures."""
-        return self.table[..., 3]
-
-    @property
-    def log_joint(self) -> np.ndarray:
-        """log p(data, partition), given the hyperparameters and at the latent values."""
-        return self.table[..., 4]
-
-    @property
-    def hyper_rows(self) -> np.ndarray:
-        """The row of `hypers` that held at each draw."""
-        return self.table[..., 5].astype(np.intp)
-
-    @classmethod
-    def joined(cls, traces: list[Trace]) -> Trace:
-        if len(traces) == 1:
-            return traces[0]
-        table = np.concatenate([trace.table for trace in traces])
-        hypers: list[np.ndarray] = []
-        start = used = 0
-        for trace in traces:
-            repeats = int(bool(hypers) and np.array_equal(hypers[-1][-1:], trace.hypers[:1]))
-            table[start : start + len(trace.table), 5] += used - repeats
-            start, used = start + len(trace.table), used + len(trace.hypers) - repeats
-            hypers += [trace.hypers[repeats:]] * (len(trace.hypers) > repeats)
-        return cls(table, np.concatenate(hypers or [traces[0].hypers]))
 
 
 def paced(total: int, seconds: float) -> Iterator[int]:
@@ -116,7 +69,7 @@ class Chain:
         self._moves = checked_moves(moves)
         self._problem = problem = data if isinstance(data, Problem) else Problem.of(data, family, process)
         generator = np.random.Generator(np.random.SFC64(_checks.generator(rng).integers(2**63, size=4)))
-        self._state = problem.state(_starting_labels(problem, init, generator), generator)
+        self._state = problem.state(starting_labels(problem, init, generator), generator)
         self._start = "drawn" if init is None else "given"
         self._begin()
         self._retune(np.full(problem.n_rows, 255, np.uint8))
@@ -148,12 +101,14 @@ class Chain:
         if n is not None and _checks.integer(n, "n", 0, MAX_STEPS) == 0:
             return
         with self._lock:
+            patient = False
             if self._start != "found":
                 seeker = Seeker(self._problem, self._state.generator, self._watch)
                 self._state, self._start = seeker.find(self._state if self._start == "given" else None), "found"
+                patient = seeker.unresolved
             self._watch(self._state)
             try:
-                self._adapt(n)
+                self._adapt(n, patient)
             finally:
                 self._retune(self._tuning.chances, self._plan)
                 self._counts[:] = 0
@@ -217,12 +172,16 @@ class Chain:
     def _retune(self, chances: np.ndarray, plan: Plan | None = None) -> None:
         self._use(Tuning(chances) if self._moves else tuned(self._problem, self._state, chances, plan))
 
-    def _adapt(self, n: int | None) -> None:
+    def _adapt(self, n: int | None, patient: bool) -> None:
         """Run the real schedule while the sweeps learn whom to visit, in stretches of doubling length."""
         chances, leaving = self._tuning.chances, np.zeros(self._problem.n_rows, np.float32)
         chances.fill(255)
-        done, stretches = 0, list[Trace]()
-        while done < n if n else done < LEAST_WARM_UP or (done < MOST_WARM_UP and _drifts(*stretches[-2:])):
+        done, stretches, least = 0, list[Trace](), LEAST_WARM_UP
+        if patient:
+            # Data that only a pile of overlapping clusters can fit settle by diffusion, too slowly to be seen at first.
+            cost = self._problem.n_rows * self._state.n_clusters * self._problem.model.costs.score
+            least = int(np.clip(PATIENT_NS / cost, least, MOST_WARM_UP // 2))
+        while done < n if n else done < least or (done < MOST_WARM_UP and _drifts(*stretches[-2:])):
             self._retune(chances, self._plan if done else None)
             count = min(max(1, done), (n or MAX_STEPS) - done)
             for sweep in self._plan.lazy_sweeps:
@@ -300,27 +259,3 @@ def _drifts(before: Trace, last: Trace) -> bool:
     """Say whether the fit is still improving, or clusters that overlap are still gaining on the others."""
     fit, entropy = last.log_joint.mean() - before.log_joint.mean(), last.entropy.mean() - before.entropy.mean()
     return bool(fit > 3 * last.log_joint.std() or entropy > max(0.01, 1.5 * last.entropy.std()))
-
-
-def _starting_labels(problem: Problem, init: Any, rng: np.random.Generator) -> np.ndarray:
-    n, most = problem.n_rows, problem.process.max_clusters
-    if init is None:
-        return cells(problem, int(rng.integers(2, 6)), rng)
-    if isinstance(init, str):
-        if init not in ("one", "singletons"):
-            raise ValueError(f'init must be "one", "singletons" or integer labels, not {init!r}')
-        return np.zeros(n, np.intc) if init == "one" else np.arange(n) % int(min(n, most))
-    labels = np.asarray(init.clustering().labels if hasattr(init, "clustering") else getattr(init, "labels", init))
-    if (
-        labels.dtype.kind not in "biuf"
-        or labels.ndim != 1
-        or not np.all(np.isfinite(labels) & (labels == np.floor(labels)))
-    ):
-        raise ValueError('init must be "one", "singletons" or integer labels, one for each row')
-    if len(labels) != n:
-        raise ValueError(f"init has {len(labels):,} labels, and data has {n:,} rows")
-    small = labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < n
-    labels = compact(labels.astype(np.intc)) if small else np.unique(labels, return_inverse=True)[1]
-    if labels.max() >= most:
-        raise ValueError(f"init has {labels.max() + 1:,} clusters, and the process allows {most:,.0f}")
-    return labels

@@ -7,7 +7,8 @@ import time
 from typing import Any
 
 from dpfast import _archive, _storage
-from dpfast._run import Run, warn
+from dpfast._notices import warn
+from dpfast._run import Run
 
 LEAST_SECONDS = 2.0  # between saves
 TIME_SHARE = 0.05  # the most that saving takes

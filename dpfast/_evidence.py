@@ -11,8 +11,9 @@ import numpy as np
 
 from dpfast import _checks
 from dpfast._evidence_passes import Pass
+from dpfast._notices import warn
 from dpfast._problem import Problem
-from dpfast._run import Driver, warn
+from dpfast._run import Driver
 from dpfast.families._settings import refuse_improper, set_by_data
 
 PAIRS = 6  # of a rising and a falling pass

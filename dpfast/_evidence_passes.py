@@ -21,7 +21,8 @@ from dpfast._core.state import Move, State
 from dpfast._numerics import log_sum_exp
 from dpfast._problem import Problem
 from dpfast._schedule import REBUILD_ROUNDS, Tuning, proposer, upkeep
-from dpfast._search import Seeker, compact
+from dpfast._search import Seeker
+from dpfast._starts import compact
 from dpfast.families._base import Rows
 
 WIDEST, NARROWEST = 1 / 8, 1 / 512  # the rows between two levels, as a share of those below

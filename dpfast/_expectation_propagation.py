@@ -18,10 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from dpfast._notices import warn
+
 from . import _checks
 from ._convergence import ConvergenceWarning
 from ._numerics import log_sum_exp
-from ._run import warn
 from ._table import as_table
 from .families._arguments import per_column
 from .families._location import GaussianLocation

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._chain import Chain, Trace
+from dpfast._chain import Chain
 from dpfast._core.recorder import Recorder
+from dpfast._trace import Trace
 
 PARTITION_BYTES = 2**28  # over all chains, by default
 SNAPSHOT_BYTES = 2**27

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -16,6 +14,7 @@ import numpy as np
 
 from dpfast import _checks, _convergence
 from dpfast._chain import Chain, paced
+from dpfast._notices import ProgressBar, is_interactive, warn
 from dpfast._problem import Problem
 from dpfast._record import ENTRY_BYTES, Record
 
@@ -113,7 +112,7 @@ class Driver:
         """
         draws, before, finished = _checks.integer(draws, "draws"), run.n_draws, True
         try:
-            with self._pool(run) as pool, _Bar(self.progress) as bar:
+            with self._pool(run) as pool, ProgressBar(self.progress) as bar:
                 if not run.records:
                     self._warm_up(run, warmup, keep, pool, bar)
                 check_memory(run.problem, len(run.chains), before + draws, run.settings.get("keep"), _hyper_bytes(run))
@@ -130,7 +129,7 @@ class Driver:
         conclude(run, before + draws, finished)
         return finished
 
-    def _warm_up(self, run: Run, warmup: int | None, keep: int | None, pool: Executor, bar: _Bar) -> None:
+    def _warm_up(self, run: Run, warmup: int | None, keep: int | None, pool: Executor, bar: ProgressBar) -> None:
         bar.begin("warm-up", len(run.chains), "chain")
         try:
             run.chains, _ = self._each(run, partial(Chain.warm_up, n=warmup), pool, bar.show)
@@ -140,7 +139,7 @@ class Driver:
         blank = Record.sized_for(run.chains, keep)
         run.records = [blank.blank() for _ in run.chains]
 
-    def _batch(self, run: Run, count: int, pool: Executor, bar: _Bar) -> None:
+    def _batch(self, run: Run, count: int, pool: Executor, bar: ProgressBar) -> None:
         """Add `count` draws to every record or to none, and leave each chain at its record's last draw."""
         start, states, result = run.n_draws, [own_state(chain) for chain in run.chains], None
         job = partial(_draw, blank=run.records[0].blank(), start=start, count=count, thin=run.thin)
@@ -194,51 +193,8 @@ class Driver:
         pool.shutdown()
 
 
-class _Bar:
-    """One progress bar, first for warm-up and then for the draws."""
-
-    def __init__(self, shown: bool) -> None:
-        self._shown = shown
-        self._bar: Any = None
-
-    def __enter__(self) -> _Bar:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-    def begin(self, phase: str, total: int, unit: str, done: int = 0) -> None:
-        if self._shown:
-            from tqdm.auto import tqdm
-
-            self.__exit__()
-            last = unit == "draw"
-            self._bar = tqdm(desc=phase, total=total, unit=unit, initial=done, leave=last, miniters=0, smoothing=0)
-
-    def add(self, count: int) -> None:
-        if self._bar is not None:
-            self._bar.update(count)
-
-    def show(self, done: int) -> None:
-        if self._bar is not None:
-            self.add(done - self._bar.n)
-
-
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def is_interactive() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the user's own line, however deep in dpfast this is called."""
-    level, frame = 2, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "dpfast":
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
 
 
 def _hyper_bytes(run: Run) -> float:

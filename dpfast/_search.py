@@ -20,6 +20,7 @@ from dpfast._core.search import Search
 from dpfast._core.state import State
 from dpfast._problem import Problem
 from dpfast._schedule import Tuning, proposer, upkeep
+from dpfast._starts import cells, compact
 
 GROWTH = 4
 MAX_ROUNDS = 50
@@ -28,25 +29,12 @@ MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
 
 
-def compact(labels: np.ndarray) -> np.ndarray:
-    """Renumber small non-negative labels so that none is unused."""
-    return (np.cumsum(np.bincount(labels) > 0, dtype=np.intc) - 1)[labels]
-
-
-def cells(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Label each row by the nearest of `count` rows drawn at random, as the family's predictive sees it."""
-    count = int(min(count, problem.n_rows, problem.process.max_clusters))
-    if not problem.model.is_conjugate:
-        return _uncollapsed.cells(problem, count, rng)
-    seeds = problem.take(rng.choice(problem.n_rows, count, replace=False)).state(np.arange(count), rng)
-    return compact(mixture.assign(problem.model.kernel(problem.rows), seeds.clusters(), 1.0, rng, 1e6))
-
-
 class Seeker:
     """`watch` is shown each state before work on it begins, and may raise to end the search."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator, watch: Callable[[State], None]) -> None:
         self.problem, self.rng, self.watch = problem, rng, watch
+        self.unresolved = False  # the last rows still brought new clusters
 
     def find(self, given: State | None) -> State:
         """Return the best state found, from scratch or from the start that the user gave."""
@@ -74,6 +62,7 @@ class Seeker:
                 rival = self._settle(part, part.state(cells(part, max(2, count), self.rng), self.rng))
                 agreed = _n_major(rival) == _n_major(state) and (_n_major(state) > 1 or size > 100 * count)
                 state = self._better(part, state, rival)
+            self.unresolved = before is not None and _n_major(state) > 1.1 * _n_major(before) + 1.5
         assert state is not None
         return state
 

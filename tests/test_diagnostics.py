@@ -158,5 +158,5 @@ def test_the_summary_names_clusters_that_are_only_doubtful_rows(reference):
 def test_a_trend_that_all_chains_share_is_named(slope, word, monkeypatch):
     posterior = dpfast.sample(np.random.default_rng(0).normal(size=50), draws=100, rng=0)
     noise = np.random.default_rng(1).normal(1, 0.01, 100)
-    monkeypatch.setattr("dpfast._chain.Trace.entropy", noise + slope * np.linspace(0, 0.5, 100))
+    monkeypatch.setattr("dpfast._trace.Trace.entropy", noise + slope * np.linspace(0, 0.5, 100))
     assert f"still {word}" in " ".join(str(posterior.diagnostics()).split())

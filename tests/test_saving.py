@@ -12,7 +12,7 @@ from runs import assert_same, awkward, quick, two_groups
 from scipy import stats
 
 import dpfast
-from dpfast import _archive, _checkpoint, _run, _storage
+from dpfast import _archive, _checkpoint, _notices, _storage
 from dpfast._record import Record
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.npz"))
@@ -129,7 +129,7 @@ def test_a_checkpoint_resumes_draw_for_draw(path):
     assert_same(quick(awkward(), keep=5, checkpoint=path), whole)
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Record, "fill"), (Record, "absorb"), (_run._Bar, "add")])
+@pytest.mark.parametrize(("owner", "name"), [(Record, "fill"), (Record, "absorb"), (_notices.ProgressBar, "add")])
 def test_an_interrupted_checkpoint_resumes_draw_for_draw(owner, name, path, monkeypatch):
     original, calls = getattr(owner, name), []
 

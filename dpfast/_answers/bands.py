@@ -10,8 +10,8 @@ from dpfast._answers.interval import Interval, ends, fewest_draws
 from dpfast._answers.mixtures import TABLE_BYTES, Mixtures, spread
 from dpfast._core.family import Family
 from dpfast._core.stack import Stack
+from dpfast._notices import warn
 from dpfast._numerics import TINY
-from dpfast._run import warn
 from dpfast._table import Table
 from dpfast.random._weights import log_dirichlet
 

@@ -17,7 +17,7 @@ from dpfast._core.family import Family
 from dpfast._distributed.shard import generator
 from dpfast._distributed.subsample import Sample
 from dpfast._problem import Problem
-from dpfast._search import compact
+from dpfast._starts import compact
 from dpfast._table import as_table
 
 PROBE_ROWS, PROBE_VALUES = 2**15, 2**24

@@ -14,16 +14,17 @@ from dpfast import _convergence
 from dpfast._answers.clustering import Matching
 from dpfast._answers.draws import Draws
 from dpfast._answers.mixtures import Snapshot, spread
-from dpfast._chain import Trace
 from dpfast._core.state import State
 from dpfast._distributed import estimate, subsample
 from dpfast._distributed.blocks import Blocks
 from dpfast._distributed.leader import Leader, Position
 from dpfast._distributed.shard import generator
 from dpfast._distributed.team import Copy, Team, WorkerLost
+from dpfast._notices import ProgressBar
 from dpfast._problem import Problem
 from dpfast._record import ENTRY_BYTES, SNAPSHOT_BYTES, Record, stride_for
-from dpfast._run import _Bar, check_memory, conclude
+from dpfast._run import check_memory, conclude
+from dpfast._trace import Trace
 
 COPY_SECONDS = 10.0  # at least, between copies of the labels; when they are made has no effect on the draws
 COPY_SHARE = 0.03  # of the time, at most
@@ -101,7 +102,7 @@ class DistributedRun:
                 bar.show(done)
 
         try:
-            with _Bar(progress) as bar:
+            with ProgressBar(progress) as bar:
                 bar.begin("sampling", end := self.warmup + total * self.thin, "iteration", reached)
                 while reached < end:
                     try:

@@ -9,16 +9,17 @@ import numpy as np
 
 from dpfast import _checks
 from dpfast._answers.mixtures import Snapshot
-from dpfast._chain import _starting_labels
 from dpfast._convergence import ConvergenceWarning
 from dpfast._core import latent, mixture
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.search import Search
 from dpfast._core.state import State
+from dpfast._notices import ProgressBar, warn
 from dpfast._problem import Problem
-from dpfast._run import Driver, _Bar, warn
+from dpfast._run import Driver
 from dpfast._schedule import Tuning, proposer, upkeep
-from dpfast._search import Seeker, compact
+from dpfast._search import Seeker
+from dpfast._starts import compact, starting_labels
 from dpfast._variational.ascent import SHARD_ROWS, Ascent, Sums
 from dpfast._variational.result import Approximation
 from dpfast._variational.sticks import Sticks
@@ -68,7 +69,7 @@ def variational(
     problem = Problem.of(data, family, process)
     sticks, workers = Sticks(problem.process), min(driver.threads, 1 + problem.n_rows // SHARD_ROWS)
     _check_family(problem)
-    with _Bar(driver.progress) as bar, ThreadPoolExecutor(workers, "dpfast") as pool:
+    with ProgressBar(driver.progress) as bar, ThreadPoolExecutor(workers, "dpfast") as pool:
         bar.begin("variational", 0, "pass")
         state = _start(problem, init, generator)
         kernels = [problem.model.kernel(problem.rows, state.latent) for _ in range(workers)]
@@ -102,7 +103,7 @@ def _start(problem: Problem, init: Any, rng: np.random.Generator) -> State:
     if init is None:
         state = Seeker(problem, rng, lambda state: None).find(None)
     else:
-        state = problem.state(_starting_labels(problem, init, rng), rng)
+        state = problem.state(starting_labels(problem, init, rng), rng)
     if state.family.has_rounding or len(state.family.incomplete_rows):
         # Values drawn once from the posterior look like a sample from the fit. Mere jitter would add clusters.
         steps = [move for move, _ in upkeep(problem, state, Tuning(np.empty(0, np.uint8)))]
