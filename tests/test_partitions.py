@@ -1,5 +1,6 @@
 import _thread
 import dataclasses
+import signal
 import threading
 import tracemalloc
 
@@ -270,7 +271,9 @@ def test_memory_is_linear(n_clusters, bytes_per_label):
     assert peak < bytes_per_label * draws.size
 
 
-def test_a_sweep_can_be_interrupted_from_another_thread():
+def test_a_sweep_can_be_interrupted_from_another_thread(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     n = 40_000  # pairs that all meet in the one cluster of each draw: a slow sweep
     blocks = Blocks(np.zeros((n, 50), np.uint8), np.ones(50, int), np.arange(n + 1, dtype=np.int32))
     whole, interrupted = (Descent(blocks, np.arange(n) // 2, n // 2) for _ in range(2))
