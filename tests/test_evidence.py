@@ -37,7 +37,7 @@ def test_every_process(name):
 
 def test_neals_nine_points(reference):
     family = dpfast.GaussianLocation(variance=0.1**2, mean=0, mean_variance=1)
-    estimate = dpfast.log_evidence(reference("neal_nine"), family, dpfast.DirichletProcess(1), rng=0)
+    estimate = dpfast.log_evidence(reference("neal_nine"), family, dpfast.DirichletProcess(1), effort=4, rng=0)
     assert abs(estimate.value + 13.196914) < 3 * estimate.error < 0.05
     assert estimate.prior_from_data == ()
 

@@ -53,4 +53,4 @@ def test_a_planted_error_is_caught():
     def too_wide(drawn, labels, rng):
         return case.simulate(drawn | {"covariance": 1.1 * drawn["covariance"]}, labels, rng)
 
-    assert worst_score(case, too_wide, steps=3000) > LIMIT
+    assert worst_score(case, too_wide, steps=12_000) > LIMIT
