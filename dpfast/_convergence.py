@@ -24,7 +24,7 @@ MIN_DRAWS = 20  # fewer say nothing either way
 MAX_RHAT = 1.3
 MIN_TREND = 0.05  # nats
 MAX_COMPARED = 16  # chains whose partitions are compared, pair by pair
-COMPARED_DRAWS = 6  # of each chain
+COMPARED_DRAWS = 6  # of each chain; up to four times as many on few rows, where single draws vary most
 COMPARED_ROWS = 1000
 
 
@@ -65,7 +65,7 @@ def compared_partitions(run: Run) -> np.ndarray:
     """Return a few draws that are far apart, on a sample of the rows: (chains, draws, rows)."""
     records, n = run.records[:MAX_COMPARED], run.problem.n_rows
     kept = list(records[0].partitions)
-    count = min(COMPARED_DRAWS, len(kept))
+    count = min(int(COMPARED_DRAWS * np.clip(np.sqrt(COMPARED_ROWS / n), 1, 4)), len(kept))
     chosen = [kept[at] for at in spread(len(kept), count)]
     rows = np.random.default_rng(0).choice(n, COMPARED_ROWS, replace=False) if n > COMPARED_ROWS else slice(None)
     return np.array([[record.partitions[at][rows] for at in chosen] for record in records])

@@ -166,9 +166,10 @@ def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None
     work = sweep * (1 + share)
     rounds = max(1, round(ITERATION_NS / (1 if problem.process.learned else 3) / work))
 
-    # The other steps each get about a tenth of the time. Rounding gets more where it is coarse.
+    # The other steps each get about a tenth of the time. Hyperparameters get more on few rows, where they
+    # move with the partition, and rounding where it is coarse.
     update = (count + 2) * costs.update
-    hyper_period = min(math.ceil(10 * update / work), 16 * rounds)
+    hyper_period = min(math.ceil(min(10, 3 + n / 200) * update / work), 16 * rounds)
     spacing = 1
     if state.family.has_rounding:
         allowed = work * (0.1 + 2 * problem.model.coarseness(state.clusters()))

@@ -67,7 +67,11 @@ class Seeker:
         return state
 
     def _better(self, part: Problem, *states: State) -> State:
-        return max(states, key=lambda state: self._merit(state) + self._unrounding(part, state))
+        # A merit rests on one draw of the hyperparameters. Within that noise, prefer the state with fewer clusters.
+        simpler, other = sorted(states, key=_n_major)
+        merits = [self._merit(state) + self._unrounding(part, state) for state in (simpler, other)]
+        noise = 4 * math.sqrt(part.model.n_learned) * (_n_major(other) > _n_major(simpler))
+        return other if merits[1] > merits[0] + noise else simpler
 
     def _unrounding(self, part: Problem, state: State) -> float:
         """Turn the log density at the latent values into that of their intervals.

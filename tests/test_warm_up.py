@@ -54,6 +54,13 @@ def test_a_blob_is_one_cluster():
     assert np.mean(single) >= 0.95
 
 
+def test_no_chain_settles_on_pieces_of_a_wide_blob():
+    for seed in range(30):
+        chain = dpfast.Chain(groups([250], 50, 0, seed)[0], rng=seed)
+        chain.warm_up()
+        assert chain.step(20).entropy.min() < 0.2
+
+
 def test_very_wide_groups():
     x, group = groups([500] * 3, 128, 1)
     assert adjusted_rand_score(labels_of(x, draws=20), group) == 1
