@@ -21,6 +21,7 @@ from dpfast._problem import Problem
 
 ITERATION_NS = 55_000  # the least work in a default iteration, so that Python's share of it stays small
 REBUILD_ROUNDS = 512
+LEAST_VISITS = 32  # in a default sweep, on average
 URN_VISITS = 3000  # the least number of rows that the collapsed sweep after an anchored one should visit
 URN_LARGE = 50
 
@@ -150,6 +151,8 @@ def tuned(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None
     if not problem.model.is_conjugate:
         return Tuning(chances)
     n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
+    # On few rows the clusters come and go, and chances learned under one partition would freeze the next.
+    np.maximum(chances, min(255, 256 * LEAST_VISITS // n), out=chances)
     sizes = state.cluster_sizes()
     eager = sizes[sizes <= default_large(n)].sum() / n  # rows of small clusters are always visited
     visited = eager + (1 - eager) * (chances.mean() + 1) / 256

@@ -47,7 +47,7 @@ class Gaussian(Family):
     mean : number, (d,) array, `priors.Normal` or `priors.Flat`
         By default, the centre of the data.
     kappa : number or `priors.Gamma`
-        By default ``Gamma(0.5, 0.5, upper)``, with ``upper`` = d / 150 kept between 0.02 and 0.5.
+        By default ``Gamma(0.5, 0.5, upper)``, with ``upper`` = d / 400 kept between 0.02 and 0.5.
     dof : number above d - 1
         By default d + 2 or, with more than four columns and the default `scale`, learned from there up.
     scale : number, (d,) array, (d, d) array, `priors.Wishart` or `priors.Gamma`
@@ -114,7 +114,7 @@ class Gaussian(Family):
             check_units(math.sqrt(scale.typical), spread, "scale")
         mean = bound_mean(space.center if self.mean is None else self.mean, space.center, space.spread)
         # The cap keeps one blob from passing as several groups. Each column adds its own share of that cost.
-        kappa = Gamma(0.5, 0.5, min(0.5, max(0.02, space.rank / 150))) if self.kappa is None else self.kappa
+        kappa = Gamma(0.5, 0.5, min(0.5, max(0.02, space.rank / 400))) if self.kappa is None else self.kappa
         return GaussianModel(table.names, space, rounding, mean, kappa, scale, sparse, float(dof), float(most_dof))
 
 
