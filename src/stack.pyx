@@ -28,7 +28,7 @@ cdef int require(bint condition) except -1:
 
 cdef object checked(values, Py_ssize_t length, Py_ssize_t bound, Py_ssize_t least=0):
     """Return `length` indices below `bound`."""
-    values = np.ascontiguousarray(values, np.intp)
+    values = np.require(values, np.intp, "CA")  # an array that Dask delivers may be unaligned
     require(values.shape == (length,) and (not length or least <= values.min() <= values.max() < bound))
     return values
 
