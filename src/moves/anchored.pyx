@@ -71,10 +71,10 @@ def sweep(Family family not None, int[::1] names not None, Py_ssize_t start, Py_
             lanes = next_visits(rng, &row, end, visits, &names[0], NULL, rows)
             if not lanes:
                 break
+            family.load(rows, lanes)  # first, so that its stores have landed before vectors read them
             for lane in range(lanes):
                 own[lane] = place_of[min(<unsigned int>names[rows[lane]], beyond)]
                 uniforms[lane] = next_uniform(stream)
-            family.load(rows, lanes)
             family.log_likelihood(&parameters[0, 0], parameters.shape[1], count, &scores[0])
             vector.leap(&scores[0], &weights[0], count, uniforms, own, shift, &sums[0], chosen)
             n_movers = 0

@@ -14,11 +14,16 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
+from libc.string cimport memmove
 
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport uniform
 from dpfast._core.vector cimport TILE, vector
 from dpfast._core.visits cimport next_visits
+
+
+cdef enum:
+    RESCORE = 2
 
 
 @cython.final
@@ -30,7 +35,7 @@ cdef class Gibbs(Move):
     cdef bint lazy, any_eager, small_only
     cdef long long large
     cdef int count
-    cdef int[TILE] rows, own, scored_own
+    cdef int[TILE] rows, own, scored_own, pair_own
     cdef double[TILE] own_line, shift, staying, to_large, to_small
 
     def __init__(self, chances=None, long long large=50):
@@ -50,7 +55,7 @@ cdef class Gibbs(Move):
 
     cdef int run(self, State state) except -1 nogil:
         cdef Py_ssize_t row = 0
-        cdef int lane
+        cdef int lane, outcome
         if self.lazy and self.chances.shape[0] != state.n_rows:
             raise ValueError("there must be one visit probability a row")
         self.weigh_all(state)
@@ -59,12 +64,21 @@ cdef class Gibbs(Move):
                                      &state.names[0], &self.eager[0] if self.any_eager else NULL, self.rows)
             if self.count:
                 self.score_tile(state)
-            for lane in range(self.count):
-                if self.visit(state, lane, False):
+            lane = 0
+            while lane < self.count:
+                outcome = self.visit(state, lane)
+                if outcome == RESCORE:
+                    self.count -= lane
+                    memmove(self.rows, self.rows + lane, self.count * sizeof(int))
+                    self.score_tile(state)
+                    lane = 0
+                elif outcome:
                     # Slots, or who is visited, have changed: drop the rest of the tile and choose again.
                     row = self.rows[lane] + 1
                     self.weigh_all(state)
                     break
+                else:
+                    lane += 1
         return 0
 
     cdef int weigh_all(self, State state) except -1 nogil:
@@ -89,13 +103,13 @@ cdef class Gibbs(Move):
         cdef double* scores = &state.scores[0]
         cdef double* weights = &state.weights[0]
         cdef int lane, slot
+        state.family.load(self.rows, self.count)
         for lane in range(self.count):
             slot = self.own[lane] = state.slot_of[state.names[self.rows[lane]]]
             self.own_line[lane] = slot
             self.scored_own[lane] = slot if state.sizes[slot] > 1 else -1
         for lane in range(self.count, TILE):
             self.scored_own[lane] = -1
-        state.family.load(self.rows, self.count)
         state.family.score(&state.table[0, 0], state.width, state.n_clusters + 1, self.scored_own, scores)
         for lane in range(self.count):
             if self.scored_own[lane] < 0:
@@ -107,11 +121,8 @@ cdef class Gibbs(Move):
         self.sum_weights(state)
 
     cdef inline void rescore(self, State state, int left, int joined) noexcept nogil:
-        cdef int[TILE] own
-        cdef int lane, low = min(left, joined), high = max(left, joined)
-        for lane in range(TILE):
-            own[lane] = 2 - 2 * (self.scored_own[lane] == low) - (self.scored_own[lane] == high)
-        state.family.score(&state.table[low, 0], (high - low) * state.width, 2, own, &state.scores[0])
+        cdef int low = min(left, joined), high = max(left, joined)
+        state.family.score(&state.table[low, 0], (high - low) * state.width, 2, self.pair_own, &state.scores[0])
         vector.reweigh(&state.scores[0], self.own_line, low, high, self.shift, &state.weights[0], self.staying)
         self.sum_weights(state)
 
@@ -120,8 +131,8 @@ cdef class Gibbs(Move):
         if self.lazy:
             vector.total(&state.weights[0], &state.masses[0], state.n_clusters, self.to_large)
 
-    cdef int visit(self, State state, int lane, bint fresh) except -1 nogil:
-        """Draw a row's cluster. Return whether the tile has to be dropped."""
+    cdef inline int visit(self, State state, int lane) except -1 nogil:
+        """Draw a row's cluster. Return false, true if the rest of the tile has to be dropped, or RESCORE."""
         cdef double target = uniform(state.rng)
         cdef int row = self.rows[lane], own = self.own[lane]
         cdef Py_ssize_t slot, chosen, count = state.n_clusters
@@ -139,9 +150,8 @@ cdef class Gibbs(Move):
             self.observe(row, chance, leaves + self.to_large[lane], stays)
         leaves += chance * self.to_large[lane]
         stays *= chance if others >= self.large else 1
-        if not (fresh or 1e-100 < stays + leaves < 1e100):  # moves have left the shift far from this row's scores
-            self.score_tile(state)
-            return self.visit(state, lane, True)
+        if lane and not 1e-100 < stays + leaves < 1e100:  # moves have left the shift far from this row's scores
+            return RESCORE
         self.scored_own[lane] = -1  # its cluster may soon be down to this row alone
         target = target * (stays + leaves) - stays
         if not target >= 0:
@@ -160,6 +170,9 @@ cdef class Gibbs(Move):
     cdef inline int move(self, State state, int lane, int own, int chosen, bint sound) except -1 nogil:
         cdef int later
         cdef long long left = state.sizes[own] - 1, joined = state.sizes[chosen] + 1
+        for later in range(TILE):
+            self.pair_own[later] = (2 - 2 * (self.scored_own[later] == min(own, chosen))
+                                    - (self.scored_own[later] == max(own, chosen)))
         state.names[self.rows[lane]] = state.name_of[chosen]
         state.sizes[own], state.sizes[chosen] = left, joined
         state.drifted[own] = state.drifted[chosen] = True
