@@ -7,7 +7,7 @@ import pytest
 
 import dpfast
 from dpfast import partitions
-from dpfast._answers.draws import without_strays
+from dpfast._answers.estimate import estimate, without_strays
 from dpfast._answers.interval import ends
 from dpfast._core.overlaps import Overlaps
 from dpfast._labels import overlap
@@ -201,8 +201,16 @@ def test_rows_between_large_clusters_do_not_become_clusters():
     rng = np.random.default_rng(0)
     draws = np.tile(np.append(np.repeat([0, 1, 2], 500), [3, 0]), (20, 1))
     draws[:, -1] = rng.choice(3, 20, p=[0.3, 0.4, 0.3])
-    estimate = dpfast.partitions.point_estimate(draws)
-    assert np.bincount(estimate).tolist() == [500, 500, 500, 1, 1]
-    cleaned = without_strays(estimate, draws)
+    searched = dpfast.partitions.point_estimate(draws)
+    assert np.bincount(searched).tolist() == [500, 500, 500, 1, 1]
+    cleaned = without_strays(searched, draws)
     assert np.bincount(cleaned).tolist() == [501, 500, 500, 1]  # the outlier stays apart
     assert cleaned[-1] == cleaned[500 * np.bincount(draws[:, -1]).argmax()]
+
+
+def test_a_sample_of_very_many_rows_gives_the_whole_estimate(monkeypatch):
+    rng = np.random.default_rng(0)
+    truth = np.repeat([0, 1, 2, 3], [20_000, 12_000, 8000, 2])
+    noisy = [np.where((rng.random(len(truth)) < 0.05) & (truth < 3), (truth + 1) % 3, truth) for _ in range(20)]
+    monkeypatch.setattr("dpfast._answers.estimate.SEARCHED_ROWS", 2000)
+    np.testing.assert_array_equal(estimate([rng.permutation(4).astype("i1")[draw] for draw in noisy], "vi"), truth)

@@ -9,17 +9,15 @@ import numpy as np
 
 from dpfast import partitions
 from dpfast._answers.clustering import Clustering
+from dpfast._answers.estimate import FEWEST_SEARCHED, SEARCHED_LABELS, estimate
 from dpfast._answers.mixtures import Mixtures, Snapshot, check_cells, snapshots_wanted, spread, take
 from dpfast._answers.parameters import Matching
 from dpfast._core import stack
 from dpfast._core.overlaps import Overlaps
-from dpfast._labels import by_size, overlap
 from dpfast._record import label_type
 from dpfast._run import Run
 
-SEARCHED_LABELS, FEWEST_SEARCHED = 2**21, 20
 VOTING_LABELS, FEWEST_VOTING = 2**25, 100
-STRAY = 100  # times smaller than the clusters that its rows are usually in
 PURE = 0.75  # a small piece counts towards a cluster's parameters if this share of it comes from that cluster
 SIZEABLE = 0.1  # of a cluster's size
 
@@ -90,10 +88,7 @@ class SampledClustering(Clustering):
     def __init__(self, draws: Draws, loss: partitions.Loss) -> None:
         keys = draws.keys(max(FEWEST_SEARCHED, SEARCHED_LABELS // draws.problem.n_rows))
         self._draws, self._loss = draws, loss
-        searched = np.array([draws.labels(key) for key in keys])
-        self.labels = partitions.point_estimate(searched, loss)
-        if loss == "vi" and searched.size >= SEARCHED_LABELS // 2:
-            self.labels = without_strays(self.labels, searched[spread(len(keys), min(len(keys), FEWEST_SEARCHED))])
+        self.labels = estimate([draws.labels(key) for key in keys], loss)
         self.sizes = np.bincount(self.labels)
         self.labels.flags.writeable = self.sizes.flags.writeable = False  # all that is computed later reads them
 
@@ -128,26 +123,6 @@ class SampledClustering(Clustering):
                 statistics = stack.gather(family, self.labels, self.n_clusters)
         owners, pooled = matched(self.labels, map(draws.labels, draws.snapshot_keys), mixtures, mixtures.sizes)
         return Matching(owners, pooled, statistics)
-
-
-def without_strays(labels: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Return to their likeliest cluster the rows that stand apart only because they lie between large ones.
-
-    Setting such a row apart costs as much as a guess that is right half the time, so a few draws' noise
-    decides. Unlike an outlier, it is in a large cluster in most draws.
-    """
-    sizes = np.bincount(labels)
-    rows = np.flatnonzero(STRAY * sizes[labels] <= sizes[0])
-    if not len(rows):
-        return labels
-    capped = np.minimum(labels, np.count_nonzero(sizes >= STRAY))  # labels are by size: lump the small ones
-    hosts = np.array([overlap(capped, draw).argmax(axis=0)[draw[rows]] for draw in draws])
-    in_large = sizes[hosts] >= STRAY * sizes[labels[rows]]
-    shares = np.bincount(labels[rows], in_large.mean(axis=0), len(sizes)) / sizes
-    labels = labels.copy()
-    for at in np.flatnonzero(shares[labels[rows]] > 0.75):
-        labels[rows[at]] = np.bincount(hosts[:, at]).argmax()
-    return by_size(labels)
 
 
 def matched(
