@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dpfast._answers import clustering, imputation, interval, loo
-from dpfast._diagnostics import Diagnostics
-from dpfast._trace import Trace
+from dpfast._mcmc.trace import Trace
+from dpfast._results import clustering, imputation, interval, loo
+from dpfast._results.diagnostics import Diagnostics
 
 MODULES = "", ".families", ".priors", ".moves", ".partitions", ".plot", ".random", ".sklearn"
 RESULTS = clustering.Clustering, interval.Interval, imputation.Imputation, loo.LeaveOneOut, Diagnostics, Trace

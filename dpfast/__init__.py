@@ -11,15 +11,16 @@ if find_spec("dpfast._core.vector") is None:
     )
 
 from dpfast import moves, partitions, plot, priors, random
-from dpfast._chain import Chain
-from dpfast._convergence import ConvergenceWarning
+from dpfast._approximate.evidence import Evidence, log_evidence
+from dpfast._approximate.expectation_propagation import Propagation, expectation_propagation
+from dpfast._approximate.variational.fit import variational
+from dpfast._approximate.variational.result import Approximation
+from dpfast._common import __version__ as __version__
 from dpfast._core.vector import simd
-from dpfast._evidence import Evidence, log_evidence
-from dpfast._expectation_propagation import Propagation, expectation_propagation
-from dpfast._posterior import Posterior
+from dpfast._mcmc.chain import Chain
+from dpfast._results.convergence import ConvergenceWarning
+from dpfast._results.posterior import Posterior
 from dpfast._sample import load, sample
-from dpfast._variational.fit import variational
-from dpfast._variational.result import Approximation
 from dpfast.families import (
     Binomial,
     Categorical,
@@ -34,8 +35,6 @@ from dpfast.families import (
 )
 from dpfast.families._compiled import get_include
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Approximation",

@@ -6,12 +6,14 @@ import os
 from concurrent.futures import Executor
 from typing import Any
 
-from dpfast import _archive, _checks, _storage
-from dpfast._chain import MAX_STEPS, Chain
-from dpfast._checkpoint import Checkpoint
-from dpfast._posterior import Posterior
-from dpfast._problem import Problem
-from dpfast._run import Driver, Run, available_cores, check_memory
+from dpfast._common import checks
+from dpfast._io import archive, storage
+from dpfast._io.checkpoint import Checkpoint
+from dpfast._mcmc.chain import MAX_STEPS, Chain
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.run import Driver, Run, available_cores, check_memory
+from dpfast._results.convergence import conclude
+from dpfast._results.posterior import Posterior
 
 MAX_CHAINS = 1024
 
@@ -80,14 +82,14 @@ def sample(
     ConvergenceWarning
         If the chains disagree by enough to change the answers.
     """
-    chains = _checks.integer(chains, "chains", 1, MAX_CHAINS)
-    draws = _checks.integer(draws, "draws", 1)
-    thin = _checks.integer(thin, "thin", 1)
-    warmup = None if warmup is None else _checks.integer(warmup, "warmup", 0, MAX_STEPS)
-    keep = None if keep is None else _checks.integer(keep, "keep", 1)
+    chains = checks.integer(chains, "chains", 1, MAX_CHAINS)
+    draws = checks.integer(draws, "draws", 1)
+    thin = checks.integer(thin, "thin", 1)
+    warmup = None if warmup is None else checks.integer(warmup, "warmup", 0, MAX_STEPS)
+    keep = None if keep is None else checks.integer(keep, "keep", 1)
     driver = Driver(threads, executor, progress)
     saver = None if checkpoint is None else Checkpoint(checkpoint)
-    seeds = _checks.generator(rng).integers(2**63, size=(chains, 2))
+    seeds = checks.generator(rng).integers(2**63, size=(chains, 2))
     if type(data).__module__.startswith(("dask.", "dask_expr.")):
         from dpfast._distributed import sample as distributed
 
@@ -99,14 +101,15 @@ def sample(
     first = Chain(problem, moves=moves, init=init, rng=seeds[0])
     if init is not None and not isinstance(init, str):
         init = first.labels
-    start = init if init is None or isinstance(init, str) else _archive.digest(init)
+    start = init if init is None or isinstance(init, str) else archive.digest(init)
     settings = {"chains": chains, "warmup": warmup, "keep": keep, "init": start, "rng": seeds.tolist()}
     run = Run([first], thin, settings=settings)
     if saver and (saved := saver.resumed(run, draws, seeded=rng is not None)):
         run = saved
     else:
         run.chains += [Chain(problem, moves=moves, init=init, rng=seed) for seed in seeds[1:]]
-    driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
+    finished = driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
+    conclude(run, draws, finished)
     return Posterior(run, driver.threads)
 
 
@@ -118,7 +121,7 @@ def load(path: str | os.PathLike[str]) -> Posterior:
     ValueError
         If the file is damaged, of another kind, or from a newer dpfast.
     """
-    run = _storage.load(path)
+    run = storage.load(path)
     if not run.n_draws:
         raise ValueError(f"{path} holds warmed-up chains, but no draws yet: resume it with sample(..., checkpoint=)")
     return Posterior(run, available_cores())

@@ -6,8 +6,8 @@ and latent values follow by themselves. Left out, the schedule is tuned to the d
 
 from dataclasses import dataclass
 
-from dpfast import _checks
-from dpfast._archive import Saved
+from dpfast._common import checks
+from dpfast._common.saved import Saved
 
 __all__ = ["Gibbs", "Move", "ParallelGibbs", "SplitMerge"]
 
@@ -37,7 +37,7 @@ class Gibbs(Move):
     def __post_init__(self) -> None:
         if self.lazy not in (True, False):
             raise TypeError(f"lazy must be True or False, not {self.lazy!r}")
-        _checks.integer(self.large, "large", 1)
+        checks.integer(self.large, "large", 1)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class SplitMerge(Move):
     scans: int = 0
 
     def __post_init__(self) -> None:
-        _checks.integer(self.scans, "scans", 0, 1000)
+        checks.integer(self.scans, "scans", 0, 1000)
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,6 @@ class ParallelGibbs(Move):
 
     def __post_init__(self) -> None:
         if self.shards is not None:
-            _checks.integer(self.shards, "shards", 1, MAX_SHARDS)
+            checks.integer(self.shards, "shards", 1, MAX_SHARDS)
         if self.anchors is not None:
-            _checks.integer(self.anchors, "anchors", 1)
+            checks.integer(self.anchors, "anchors", 1)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks
-from ._archive import Saved
-from ._numerics import TINY, truncated_gamma
+from dpfast._common import checks
+from dpfast._common.numerics import TINY, truncated_gamma
+from dpfast._common.saved import Saved
 
 __all__ = ["Beta", "Flat", "Gamma", "Normal", "Prior", "Wishart"]
 
@@ -51,9 +51,9 @@ class Gamma(Prior):
     def __post_init__(self) -> None:
         unbounded = isinstance(self.upper, float) and self.upper == math.inf
         self._store(
-            shape=_checks.real(self.shape, "shape", 0, MAX_SHAPE),
-            rate=_checks.real(self.rate, "rate", above=0),
-            upper=math.inf if unbounded else _checks.real(self.upper, "upper", above=0),
+            shape=checks.real(self.shape, "shape", 0, MAX_SHAPE),
+            rate=checks.real(self.rate, "rate", above=0),
+            upper=math.inf if unbounded else checks.real(self.upper, "upper", above=0),
         )
 
     @property
@@ -99,7 +99,7 @@ class Beta(Prior):
     b: float
 
     def __post_init__(self) -> None:
-        self._store(a=_checks.real(self.a, "a", 0, MAX_SHAPE), b=_checks.real(self.b, "b", 0, MAX_SHAPE))
+        self._store(a=checks.real(self.a, "a", 0, MAX_SHAPE), b=checks.real(self.b, "b", 0, MAX_SHAPE))
 
     @property
     def typical(self) -> float:
@@ -163,7 +163,7 @@ class Wishart(Prior):
         matrix = np.atleast_2d(scale)
         if not _is_positive_definite(matrix):
             raise ValueError("scale must be a positive number or a symmetric positive definite matrix")
-        self._store(dof=_checks.real(self.dof, "dof", above=len(matrix) - 1), scale=scale)
+        self._store(dof=checks.real(self.dof, "dof", above=len(matrix) - 1), scale=scale)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 import dpfast
-from dpfast import _checks
+from dpfast._common import checks
 
 __all__ = ["DirichletProcessMixture"]
 
@@ -76,7 +76,7 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
                 raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {getattr(self, name)!r}")
         family, spread = _FAMILIES[self.covariance_type]
         model = self._checked(X, reset=True), family(), self._process()
-        threads = None if self.n_jobs == -1 else _checks.integer(self.n_jobs or 1, "n_jobs", 1, 4096)
+        threads = None if self.n_jobs == -1 else checks.integer(self.n_jobs or 1, "n_jobs", 1, 4096)
         options = {"threads": threads, "progress": False, "rng": check_random_state(self.random_state).randint(2**31)}
         self.posterior_: dpfast.Posterior | dpfast.Approximation = (
             dpfast.sample(*model, draws=self.draws, chains=self.chains, **options)
@@ -116,7 +116,7 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, and their clusters in order, from the mixture of `weights_`, `means_` and `covariances_`."""
         check_is_fitted(self)
-        n_samples = _checks.integer(n_samples, "n_samples", 1, 2**31 // self.n_features_in_)
+        n_samples = checks.integer(n_samples, "n_samples", 1, 2**31 // self.n_features_in_)
         rng = check_random_state(self.random_state)
         counts, parts = rng.multinomial(n_samples, self.weights_), []
         for count, mean, covariance in zip(counts, self.means_, self.covariances_, strict=True):
@@ -132,7 +132,7 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
         alpha = self.weight_concentration_prior
         if self.n_components is None:
             return dpfast.DirichletProcess(alpha)
-        return dpfast.FiniteDirichlet(_checks.integer(self.n_components, "n_components", 1, 10**8), alpha)
+        return dpfast.FiniteDirichlet(checks.integer(self.n_components, "n_components", 1, 10**8), alpha)
 
     def _checked(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:

@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse, stats
 
 from dpfast import priors, processes
-from dpfast._archive import FORMAT_VERSION, Saved, read, write
-from dpfast._table import Schema, as_table
+from dpfast._data.table import Schema, as_table
+from dpfast._io.archive import FORMAT_VERSION, Saved, read, write
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def test_a_process_killed_while_saving_leaves_the_earlier_file(path):
     script = """
 import sys
 import numpy as np
-from dpfast._archive import write
+from dpfast._io.archive import write
 
 def stall(stream, array, **options):
     stream.write(array.tobytes()[: array.nbytes // 2])

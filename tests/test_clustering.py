@@ -7,11 +7,11 @@ import pytest
 
 import dpfast
 from dpfast import partitions
-from dpfast._answers.estimate import estimate, without_strays
-from dpfast._answers.interval import ends
 from dpfast._core.overlaps import Overlaps
-from dpfast._labels import overlap
-from dpfast._posterior import Posterior
+from dpfast._results.estimate import estimate, without_strays
+from dpfast._results.interval import ends
+from dpfast._results.posterior import Posterior
+from dpfast.partitions._labels import overlap
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
 GROUPS = np.repeat([0, 1], [60, 40])
@@ -181,12 +181,12 @@ def test_wide_covariances_are_built_on_demand_and_equal_the_plain_ones(with_cate
     x = np.random.default_rng(0).normal(size=(12, 110)) + 5 * groups[:, np.newaxis]
     data = {f"x{at}": column for at, column in enumerate(x.T)} | {"kind": np.array(["a", "b"])[groups]}
     posterior = dpfast.sample(data if with_category else x, draws=30, chains=1, rng=0)
-    monkeypatch.setattr("dpfast._answers.parameters.MOST_DRAWS", 79)
+    monkeypatch.setattr("dpfast._results.parameters.MOST_DRAWS", 79)
     parameters = posterior.clustering().parameters
     assert "covariance" in parameters and "covariance" not in parameters.small
     assert "mean[" in str(posterior.summary())
     with monkeypatch.context() as patch:
-        patch.setattr("dpfast._answers.parameters.MAX_CELLS", 100)
+        patch.setattr("dpfast._results.parameters.MAX_CELLS", 100)
         with pytest.raises(ValueError, match="DiagonalGaussian"):
             parameters["covariance"]
 
@@ -212,5 +212,5 @@ def test_a_sample_of_very_many_rows_gives_the_whole_estimate(monkeypatch):
     rng = np.random.default_rng(0)
     truth = np.repeat([0, 1, 2, 3], [20_000, 12_000, 8000, 2])
     noisy = [np.where((rng.random(len(truth)) < 0.05) & (truth < 3), (truth + 1) % 3, truth) for _ in range(20)]
-    monkeypatch.setattr("dpfast._answers.estimate.SEARCHED_ROWS", 2000)
+    monkeypatch.setattr("dpfast._results.estimate.SEARCHED_ROWS", 2000)
     np.testing.assert_array_equal(estimate([rng.permutation(4).astype("i1")[draw] for draw in noisy], "vi"), truth)

@@ -259,7 +259,7 @@ def test_a_capped_prior_is_sampled_exactly():
 
 @pytest.mark.parametrize("family", [Poisson(), Exponential(), Binomial(), Binomial(5)], ids=repr)
 def test_kernels_outlive_changes_to_the_array(family, monkeypatch):
-    monkeypatch.setattr("dpfast._problem.COPIED_BYTES", 0)
+    monkeypatch.setattr("dpfast._mcmc.problem.COPIED_BYTES", 0)
     data = np.random.default_rng(0).integers(2, size=(60, 2)).astype(float)
     chain = dpfast.Chain(data, family, rng=0)
     data[:] = np.resize([-3, np.inf, np.nan, 0.5, 1e300, -np.inf, 2], data.shape)

@@ -7,11 +7,11 @@ import pytest
 from runs import quick, two_groups
 
 import dpfast
-from dpfast import _convergence
-from dpfast._diagnostics import _scores
-from dpfast._posterior import Posterior
-from dpfast._run import Run
-from dpfast._text import interval
+from dpfast._common.text import interval
+from dpfast._mcmc.run import Run
+from dpfast._results import convergence
+from dpfast._results.diagnostics import _scores
+from dpfast._results.posterior import Posterior
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_a_slow_but_trivial_drift_is_no_problem():
     found = posterior.diagnostics()
     assert found.rhat["entropy"] > 2 and found.converged and "take more draws" in str(found)
     posterior._run.records[0].trace.entropy[:] += 0.3
-    assert "entropy" in _convergence.assess(posterior._run).problems[0]
+    assert "entropy" in convergence.assess(posterior._run).problems[0]
 
 
 def test_sampling_and_summarising_import_nothing_heavy():
@@ -158,5 +158,5 @@ def test_the_summary_names_clusters_that_are_only_doubtful_rows(reference):
 def test_a_trend_that_all_chains_share_is_named(slope, word, monkeypatch):
     posterior = dpfast.sample(np.random.default_rng(0).normal(size=50), draws=100, rng=0)
     noise = np.random.default_rng(1).normal(1, 0.01, 100)
-    monkeypatch.setattr("dpfast._trace.Trace.entropy", noise + slope * np.linspace(0, 0.5, 100))
+    monkeypatch.setattr("dpfast._mcmc.trace.Trace.entropy", noise + slope * np.linspace(0, 0.5, 100))
     assert f"still {word}" in " ".join(str(posterior.diagnostics()).split())

@@ -15,8 +15,8 @@ from scipy import stats
 
 import dpfast
 from dpfast import priors
-from dpfast._answers.mixtures import take
-from dpfast._problem import Problem
+from dpfast._mcmc.problem import Problem
+from dpfast.families._base import take
 from dpfast.moves import Gibbs, ParallelGibbs
 
 distributed = pytest.importorskip("distributed")

@@ -36,8 +36,8 @@ DRAWS = 12_000
 @pytest.fixture(autouse=True)
 def small_clusters_count_as_large(monkeypatch):
     """Or the collapsed half of ParallelGibbs would visit every row, and hide errors in the anchored half."""
-    monkeypatch.setattr("dpfast._schedule.URN_LARGE", 1)
-    monkeypatch.setattr("dpfast._schedule.URN_VISITS", 1)
+    monkeypatch.setattr("dpfast._mcmc.schedule.URN_LARGE", 1)
+    monkeypatch.setattr("dpfast._mcmc.schedule.URN_VISITS", 1)
 
 
 def run(case, process, schedule, draws=DRAWS):

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 import dpfast
 from dpfast import random
-from dpfast._expectation_propagation import propagate
+from dpfast._approximate.expectation_propagation import propagate
 
 
 def enumerate_posterior(x, variance, mean, mean_variance, alpha):

@@ -7,8 +7,8 @@ from enumeration import LIMIT
 from scipy import special
 
 from dpfast._core import mixture, responsibilities, stack
-from dpfast._problem import Problem
-from dpfast._table import as_table
+from dpfast._data.table import as_table
+from dpfast._mcmc.problem import Problem
 from dpfast.families._base import map_rows
 
 DRAWS = 20_000

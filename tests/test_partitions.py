@@ -9,11 +9,10 @@ import pandas as pd
 import pytest
 from scipy.stats import entropy
 
-from dpfast import _labels
 from dpfast._core.contingency import Blocks
 from dpfast._core.descent import Descent
 from dpfast._core.label_codes import disagreements, renumber, share_together
-from dpfast.partitions import credible_ball, distances, expected_loss, point_estimate, similarity
+from dpfast.partitions import _labels, credible_ball, distances, expected_loss, point_estimate, similarity
 
 both_losses = pytest.mark.parametrize("loss", ["vi", "binder"])
 

@@ -13,7 +13,7 @@ from scipy import special, stats
 
 import dpfast
 from dpfast import priors
-from dpfast._table import as_table
+from dpfast._data.table import as_table
 
 CASES = {case.name: case for case in ENUMERABLE}
 PROCESSES = {

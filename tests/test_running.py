@@ -12,7 +12,7 @@ import pytest
 from runs import assert_same, awkward, quick, two_groups
 
 import dpfast
-from dpfast._record import Record
+from dpfast._mcmc.record import Record
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs signals and a safe fork")
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")

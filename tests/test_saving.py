@@ -12,8 +12,10 @@ from runs import assert_same, awkward, quick, two_groups
 from scipy import stats
 
 import dpfast
-from dpfast import _archive, _checkpoint, _notices, _storage
-from dpfast._record import Record
+from dpfast._common import notices
+from dpfast._io import archive, storage
+from dpfast._io import checkpoint as _checkpoint
+from dpfast._mcmc.record import Record
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.npz"))
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
@@ -76,7 +78,7 @@ def test_a_file_from_an_earlier_version_opens_whole(fixture):
 
 
 def test_the_present_format_has_a_fixture():
-    assert f"format-{_archive.FORMAT_VERSION}.npz" in [fixture.name for fixture in FIXTURES]
+    assert f"format-{archive.FORMAT_VERSION}.npz" in [fixture.name for fixture in FIXTURES]
 
 
 def places(node):
@@ -89,7 +91,7 @@ def places(node):
 
 def test_an_inconsistent_file_is_refused_or_works(path):
     quick(awkward(), draws=3, chains=1).save(path)
-    tree, refused = _archive.read(path), 0
+    tree, refused = archive.read(path), 0
     for container, key in list(places(tree)):
         value = container[key]
         if isinstance(value, np.ndarray):
@@ -97,7 +99,7 @@ def test_an_inconsistent_file_is_refused_or_works(path):
         else:
             faults = [None, 0, -1] if isinstance(value, int | float) else [None]
         for container[key] in faults:
-            _archive.write(path, tree)
+            archive.write(path, tree)
             try:
                 with np.errstate(all="ignore"):
                     posterior = dpfast.load(path)
@@ -114,9 +116,9 @@ def test_an_inconsistent_file_is_refused_or_works(path):
 )
 def test_the_error_names_the_file(part, key, path):
     quick(two_groups()).save(path)
-    tree = _archive.read(path)
+    tree = archive.read(path)
     tree[part][1][key] += 1
-    _archive.write(path, tree)
+    archive.write(path, tree)
     with pytest.raises(ValueError, match=r"run\.npz is damaged"):
         dpfast.load(path)
 
@@ -129,7 +131,7 @@ def test_a_checkpoint_resumes_draw_for_draw(path):
     assert_same(quick(awkward(), keep=5, checkpoint=path), whole)
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Record, "fill"), (Record, "absorb"), (_notices.ProgressBar, "add")])
+@pytest.mark.parametrize(("owner", "name"), [(Record, "fill"), (Record, "absorb"), (notices.ProgressBar, "add")])
 def test_an_interrupted_checkpoint_resumes_draw_for_draw(owner, name, path, monkeypatch):
     original, calls = getattr(owner, name), []
 
@@ -151,7 +153,7 @@ def test_an_interrupted_checkpoint_resumes_draw_for_draw(owner, name, path, monk
 
 def test_a_checkpoint_is_written_after_warm_up_and_then_when_due(path, monkeypatch):
     saved = []
-    monkeypatch.setattr(_storage, "save", lambda run, path: saved.append(run.n_draws))
+    monkeypatch.setattr(storage, "save", lambda run, path: saved.append(run.n_draws))
     monkeypatch.setattr(_checkpoint, "LEAST_SECONDS", 1e9)
     quick(two_groups(), draws=100, checkpoint=path)
     assert saved == [1, 100]

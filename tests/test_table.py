@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from dpfast._table import as_table
+from dpfast._data.table import as_table
 
 CLEAN = np.array([[1.0, 2.0], [3.0, 0.0], [5.0, 6.0]])
 HOLED = np.array([[1.0, 2.0], [np.nan, 0.0], [5.0, 6.0]])
@@ -120,7 +120,7 @@ def test_optional_libraries_are_imported_only_when_needed():
     script = """
 import sys
 import numpy as np
-from dpfast._table import as_table
+from dpfast._data.table import as_table
 as_table(np.eye(2)).schema.match([1, None]).numbers()
 assert not {"narwhals", "scipy.sparse"} & set(sys.modules)
 sys.modules["pyarrow"] = None

@@ -10,7 +10,7 @@ from test_enumeration import CASES, FIXED, PROCESSES
 
 import dpfast
 from dpfast import priors
-from dpfast._variational.sticks import Sticks
+from dpfast._approximate.variational.sticks import Sticks
 
 WITH_STICKS = {name: process for name, process in PROCESSES.items() if name != "mixture-of-finite"}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import dpfast
-from dpfast import _convergence
+from dpfast._results import convergence
 
 
 def groups(rows: int) -> np.ndarray:
@@ -65,7 +65,7 @@ class Reports:
         self.folder.cleanup()
 
     def time_convergence_check(self, rows: int) -> None:
-        _convergence.assess(self.posterior._run)
+        convergence.assess(self.posterior._run)
 
     def time_diagnostics(self, rows: int) -> None:
         self.posterior.diagnostics()

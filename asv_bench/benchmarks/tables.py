@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from dpfast import _archive
-from dpfast._table import as_table
+from dpfast._data.table import as_table
+from dpfast._io import archive
 
 
 class Numbers:
@@ -52,13 +52,13 @@ class SavedRun:
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name, "run.npz")
         self.tree = {"partitions": np.ones((4, 640, 100_000), np.int8)}
-        _archive.write(self.path, self.tree)
+        archive.write(self.path, self.tree)
 
     def teardown(self) -> None:
         self.folder.cleanup()
 
     def time_write(self) -> None:
-        _archive.write(self.path, self.tree)
+        archive.write(self.path, self.tree)
 
     def time_read(self) -> None:
-        _archive.read(self.path)
+        archive.read(self.path)

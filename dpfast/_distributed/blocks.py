@@ -11,9 +11,9 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future, futures_of, wait
 
-from dpfast import _containers
-from dpfast._column import refuse_dtype
-from dpfast._parallel import SHARD_ROWS
+from dpfast._data import containers
+from dpfast._data.column import refuse_dtype
+from dpfast._mcmc.parallel import SHARD_ROWS
 
 FEW_BLOCKS = 16  # more only where blocks would be too large: each waits its turn at the collapsed steps
 MAX_BLOCK_ROWS, MAX_BLOCK_VALUES = 2**20, 2**24
@@ -27,7 +27,7 @@ def checked_array(data: Any, argument: str) -> da.Array:
             f"{argument} is a Dask {type(data).__name__}, and only Dask arrays are read in place: pass a frame's "
             "numeric columns as frame[columns].to_dask_array(), or collect it with .compute()"
         )
-    _containers._check_shape(data.shape, argument)
+    containers._check_shape(data.shape, argument)
     refuse_dtype(data.dtype, argument)
     if data.dtype.kind not in "biuf" or not isinstance(data._meta, np.ndarray):
         raise TypeError(
@@ -62,7 +62,7 @@ class Blocks:
     def __init__(self, client: Client, array: da.Array, count: int | None) -> None:
         if np.isnan(array.shape[0]):
             array = client.persist(array).compute_chunk_sizes()
-            _containers._check_shape(array.shape, "data")
+            containers._check_shape(array.shape, "data")
         self.client, self.flat = client, array.ndim == 1
         array = array[:, np.newaxis] if self.flat else array
         n, d = array.shape

@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from dpfast import _convergence, partitions
-from dpfast._answers.clustering import Matching
-from dpfast._answers.draws import matched
-from dpfast._answers.mixtures import Mixtures, Snapshot
+from dpfast import partitions
 from dpfast._core import mixture, stack
 from dpfast._core.family import Family
+from dpfast._data.table import as_table
 from dpfast._distributed.shard import generator
 from dpfast._distributed.subsample import Sample
-from dpfast._problem import Problem
-from dpfast._starts import compact
-from dpfast._table import as_table
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.warmup.starts import compact
+from dpfast._results import convergence
+from dpfast._results.clustering import Matching
+from dpfast._results.draws import matched
+from dpfast._results.mixtures import Mixtures, Snapshot
 
 PROBE_ROWS, PROBE_VALUES = 2**15, 2**24
 ROWS_A_CLUSTER = 32  # at least, or all that it has: a rare cluster must not slip through
@@ -30,7 +31,7 @@ def probe(values: np.ndarray, rows: range, problem: Problem, last: Snapshot | No
     rng = generator(rows.start)
     chances = min(PROBE_ROWS, PROBE_VALUES / values.shape[1]) / problem.n_rows
     if last is None:
-        chances = _convergence.COMPARED_ROWS / problem.n_rows
+        chances = convergence.COMPARED_ROWS / problem.n_rows
     elif chances < 1:
         kernel = problem.model.kernel(problem.model.encode(as_table(values)))
         chances = np.maximum(chances, ROWS_A_CLUSTER / last.sizes)[_labels(kernel, last, rng)]
@@ -41,7 +42,7 @@ def probe(values: np.ndarray, rows: range, problem: Problem, last: Snapshot | No
 def distances(sample: Sample, problem: Problem, snapshots: list[list[Snapshot]]) -> np.ndarray:
     """Return `Assessment.distances`, from a few snapshots of each chain."""
     kernel, rng = problem.model.kernel(problem.model.encode(as_table(sample.values))), generator(0)
-    return _convergence.distances(np.array([[_labels(kernel, one, rng) for one in chain] for chain in snapshots]))
+    return convergence.distances(np.array([[_labels(kernel, one, rng) for one in chain] for chain in snapshots]))
 
 
 def matching(sample: Sample, mixtures: Mixtures, loss: partitions.Loss) -> Matching:

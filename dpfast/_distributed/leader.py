@@ -1,7 +1,7 @@
 """An iteration, as the client sees it: from sufficient statistics alone.
 
 1. Draw the hyperparameters, then the parameters and weights of the clusters that hold an anchor.
-2. All blocks take the anchored sweep of `dpfast._parallel` at once.
+2. All blocks take the anchored sweep of `dpfast._mcmc.parallel` at once.
 3. A block takes its turn at the thin collapsed sweep, with all other rows held still. That is Gibbs sampling on a
    subset of the rows which does not depend on the state, and it opens and closes clusters.
 """
@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpfast._answers.mixtures import Snapshot
 from dpfast._core.state import State
 from dpfast._distributed.shard import LEAD, Key, Report, Tally, generator, no_rows, pooled
-from dpfast._parallel import draw_anchored
-from dpfast._problem import Problem
-from dpfast._schedule import Tuning, upkeep
+from dpfast._mcmc.parallel import draw_anchored
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.schedule import Tuning, upkeep
+from dpfast._results.mixtures import Snapshot
 from dpfast.processes import Values
 
 CYCLE = 32  # each block takes a turn at least once in so many iterations

@@ -12,15 +12,15 @@ from uuid import uuid4
 import dask
 import numpy as np
 
-from dpfast import _checks
-from dpfast._answers.clustering import Clustering, Matching
-from dpfast._answers.mixtures import Mixtures
+from dpfast._common import checks
+from dpfast._data.table import Table
 from dpfast._distributed import estimate, subsample
 from dpfast._distributed.blocks import checked_array, renumbered
 from dpfast._distributed.run import DistributedRun
-from dpfast._posterior import Posterior
-from dpfast._run import Driver
-from dpfast._table import Table
+from dpfast._mcmc.run import Driver
+from dpfast._results.clustering import Clustering, Matching
+from dpfast._results.mixtures import Mixtures
+from dpfast._results.posterior import Posterior
 from dpfast.partitions import Loss
 
 
@@ -70,7 +70,7 @@ class DistributedPosterior(Posterior):
         shown, run = Driver(threads, None, progress).progress, copy(self._run)
         vars(run).update(vars(self._run))  # with the cluster, which a copy leaves behind as a pickle does
         try:
-            run.advance(_checks.integer(draws, "draws"), threads, shown)
+            run.advance(checks.integer(draws, "draws"), threads, shown)
         finally:
             Posterior.__init__(self, run)
         return self

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpfast import _convergence
-from dpfast._answers.clustering import Matching
-from dpfast._answers.draws import Draws
-from dpfast._answers.mixtures import Snapshot, spread
+from dpfast._common.notices import ProgressBar
 from dpfast._core.state import State
 from dpfast._distributed import estimate, subsample
 from dpfast._distributed.blocks import Blocks
 from dpfast._distributed.leader import Leader, Position
 from dpfast._distributed.shard import generator
 from dpfast._distributed.team import Copy, Team, WorkerLost
-from dpfast._notices import ProgressBar
-from dpfast._problem import Problem
-from dpfast._record import ENTRY_BYTES, SNAPSHOT_BYTES, Record, stride_for
-from dpfast._run import check_memory, conclude
-from dpfast._trace import Trace
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.record import ENTRY_BYTES, SNAPSHOT_BYTES, Record, stride_for
+from dpfast._mcmc.run import check_memory
+from dpfast._mcmc.trace import Trace
+from dpfast._results import convergence
+from dpfast._results.clustering import Matching
+from dpfast._results.draws import Draws
+from dpfast._results.mixtures import Snapshot, spread
 
 COPY_SECONDS = 10.0  # at least, between copies of the labels; when they are made has no effect on the draws
 COPY_SHARE = 0.03  # of the time, at most
@@ -77,8 +77,8 @@ class DistributedRun:
     def distances(self) -> np.ndarray:
         if self.compared is None:
             kept, blocks = list(self.records[0].snapshots), self.blocks
-            chosen = [kept[at] for at in spread(len(kept), min(_convergence.COMPARED_DRAWS, len(kept)))]
-            draws, chains = Draws(self), range(min(len(self.chains), _convergence.MAX_COMPARED))  # type: ignore[arg-type]
+            chosen = [kept[at] for at in spread(len(kept), min(convergence.COMPARED_DRAWS, len(kept)))]
+            draws, chains = Draws(self), range(min(len(self.chains), convergence.MAX_COMPARED))  # type: ignore[arg-type]
             snapshots = [draws.mixtures_at([(chain, at) for at in chosen]).snapshots for chain in chains]
             sample = blocks.on_worker(subsample.joined, blocks.each(estimate.probe, self.problem, None))
             self.compared = blocks.on_worker(estimate.distances, sample, self.problem, snapshots).result()
@@ -118,7 +118,7 @@ class DistributedRun:
             finished = False
         finally:
             self.records, self.compared, self.estimates = log.records(), None, {}
-        conclude(self, total, finished)
+        convergence.conclude(self, total, finished)  # type: ignore[arg-type]
 
     def _go_on(
         self, team: Team, leader: Leader, end: int, threads: int | None, observe: Callable[[int, Any], None]

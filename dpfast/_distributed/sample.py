@@ -11,9 +11,9 @@ from dpfast._distributed import subsample
 from dpfast._distributed.blocks import Blocks, checked_array
 from dpfast._distributed.result import DistributedPosterior
 from dpfast._distributed.run import DistributedRun
-from dpfast._parallel import default_anchors
-from dpfast._run import Driver
-from dpfast._schedule import checked_moves
+from dpfast._mcmc.parallel import default_anchors
+from dpfast._mcmc.run import Driver
+from dpfast._mcmc.schedule import checked_moves
 from dpfast.moves import ParallelGibbs
 
 DEFAULT_WARMUP = 100

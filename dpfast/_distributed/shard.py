@@ -19,9 +19,9 @@ from dpfast._core import anchored, latent, mixture, stack
 from dpfast._core.family import Family
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.state import Move, State
-from dpfast._problem import Problem
-from dpfast._record import label_type
-from dpfast._table import as_table
+from dpfast._data.table import as_table
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.record import label_type
 from dpfast.families._base import Rows, map_rows
 from dpfast.processes import DirichletProcess, Values
 

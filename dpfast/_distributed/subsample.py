@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Future
 
-from dpfast._answers.mixtures import Snapshot
-from dpfast._chain import Chain
+from dpfast._data.table import as_table
 from dpfast._distributed.blocks import Blocks, renumbered
 from dpfast._distributed.shard import generator
-from dpfast._problem import Problem
-from dpfast._table import as_table
+from dpfast._mcmc.chain import Chain
+from dpfast._mcmc.problem import Problem
+from dpfast._results.mixtures import Snapshot
 from dpfast.families._default import bind_family, default_family
 from dpfast.families._gaussian import MAX_COLUMNS
 from dpfast.families._standardise import chunks, locate, span, typical_rows

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
-from dpfast._table import Table
+from dpfast._common import checks
+from dpfast._data.table import Table
 from dpfast.families._base import Family, Name
 from dpfast.families._standardise import MAX_DEVIATIONS, column_ranges
 from dpfast.priors import Flat, Gamma, Normal, Prior
@@ -19,9 +19,9 @@ SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised un
 
 def check_kappa_and_dof(kappa: Any, dof: Any) -> None:
     if kappa is not None:
-        _checks.real(kappa.typical if isinstance(kappa, Gamma) else kappa, "kappa", 1e-100, 1e100)
+        checks.real(kappa.typical if isinstance(kappa, Gamma) else kappa, "kappa", 1e-100, 1e100)
     if dof is not None:
-        _checks.real(dof, "dof", 1e-12, 1e12)
+        checks.real(dof, "dof", 1e-12, 1e12)
 
 
 def check_hyperparameters(family: Family, **priors: tuple[type, ...]) -> None:

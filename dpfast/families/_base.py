@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from dpfast._archive import Saved
-from dpfast._column import Name
+from dpfast._common.saved import Saved
 from dpfast._core import family as compiled
-from dpfast._table import Table
+from dpfast._data.column import Name
+from dpfast._data.table import Table
 
 Kind = Literal["continuous", "count", "category", "given"]  # "given": conditioned on, as trials or covariates are
 # A model's encoding of the data: an array or sparse matrix with one row for each row, or a tuple of encodings.
@@ -23,6 +23,16 @@ def map_rows(function: Callable[[Any], Any], rows: Rows) -> Rows:
     if isinstance(rows, tuple):
         return tuple(map_rows(function, part) for part in rows)
     return None if rows is None else function(rows)
+
+
+def take(rows: Rows, index: slice | np.ndarray) -> Rows:
+    return map_rows(lambda part: part[index], rows)
+
+
+def count_rows(rows: Rows) -> int:
+    lengths: list[int] = []
+    map_rows(lambda part: lengths.append(part.shape[0]), rows)
+    return lengths[0]
 
 
 class Costs(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
+from dpfast._common import checks
 from dpfast._core import binomial, categorical, dirichlet
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Name
 from dpfast.families._scalars import (
     MAX_TOTAL,
@@ -50,7 +50,7 @@ class Binomial(Family):
         check_setting(self.b, "b")
         if not self.given:
             whole = isinstance(self.trials, float | np.floating) and self.trials % 1 == 0
-            _checks.integer(int(self.trials) if whole else self.trials, "trials", 1, int(MAX_TOTAL))
+            checks.integer(int(self.trials) if whole else self.trials, "trials", 1, int(MAX_TOTAL))
 
     @property
     def given(self) -> tuple[Name, ...]:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._column import Level
-from dpfast._containers import place
 from dpfast._core import categorical
-from dpfast._table import Table
+from dpfast._data.column import Level
+from dpfast._data.containers import place
+from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Name
 from dpfast.families._scalars import ScalarModel, Setting, check_setting, chosen
 from dpfast.priors import Gamma

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._archive import Saved
+from dpfast._common.saved import Saved
+from dpfast._common.text import listed
 from dpfast._core import columns
-from dpfast._table import Table, as_table
-from dpfast._text import listed
+from dpfast._data.table import Table, as_table
 from dpfast.families._base import Costs, Family, Kind, Marginal, Model, Name, Rows
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dpfast._core import family
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._base import Costs, Kind, Model, Name
 from dpfast.families._scalars import check_setting
 from dpfast.priors import Prior

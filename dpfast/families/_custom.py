@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dpfast._core import custom
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Kind, Model, Name
 
 Values = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._base import Family, Model
 from dpfast.families._categorical import Categorical
 from dpfast.families._columns import Columns

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dpfast._core import diagonal
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._arguments import (
     DEFAULT_KAPPA,
     SCALE_FLOOR,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dpfast._core import rates
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family
 from dpfast.families._rounding import Rounding, find_rounding, stated_rounding
 from dpfast.families._scalars import ScalarModel, Setting, by_column, check_setting, chosen, refuse, totals

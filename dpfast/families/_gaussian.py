@@ -11,7 +11,7 @@ import numpy as np
 
 from dpfast._core import gaussian, gaussian_rows
 from dpfast._core.gaussian_prior import GaussianPrior
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._arguments import (
     SCALE_FLOOR,
     bound_mean,

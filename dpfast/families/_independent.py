@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dpfast._table import Table
-from dpfast._text import plural
+from dpfast._common.text import plural
+from dpfast._data.table import Table
 from dpfast.families._arguments import checked_numbers
 from dpfast.families._base import Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding

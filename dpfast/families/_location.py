@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dpfast._core import location
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._arguments import (
     SCALE_FLOOR,
     bound_mean,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dpfast._core import multinomial
-from dpfast._table import MAX_DENSE, Table
+from dpfast._data.table import MAX_DENSE, Table
 from dpfast.families._base import Costs, Family, Name
 from dpfast.families._categorical import MAX_CELLS
 from dpfast.families._scalars import MAX_TOTAL, ScalarModel, Setting, check_setting, refuse_vast

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
+from dpfast._common import checks
 from dpfast._core import rates
-from dpfast._table import Table
+from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Name
 from dpfast.families._scalars import (
     ScalarModel,
@@ -49,7 +49,7 @@ class Poisson(Family):
         check_setting(self.shape, "shape")
         check_setting(self.rate, "rate", 1e100)
         if not self.given:
-            _checks.real(self.exposure, "exposure", *EXPOSURES)
+            checks.real(self.exposure, "exposure", *EXPOSURES)
 
     @property
     def given(self) -> tuple[Name, ...]:

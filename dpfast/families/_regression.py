@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
+from dpfast._common import checks
+from dpfast._common.text import plural
 from dpfast._core import regression
-from dpfast._table import Table
-from dpfast._text import plural
+from dpfast._data.table import Table
 from dpfast.families._arguments import (
     SCALE_FLOOR,
     bound_mean,
@@ -77,9 +77,9 @@ class Regression(Family):
             raise TypeError(f"response must be the name or position of one column, not {self.response!r}")
         check_kappa_and_dof(self.kappa, self.dof)
         if self.mean is not None:
-            _checks.real(self.mean, "mean")
+            checks.real(self.mean, "mean")
         if self.scale is not None and not isinstance(self.scale, Gamma):
-            _checks.real(self.scale, "scale", 0)
+            checks.real(self.scale, "scale", 0)
         if self.resolution is not None:
             stated_rounding(self.resolution, np.full(1, np.inf))
 

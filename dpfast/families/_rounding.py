@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._archive import Saved
+from dpfast._common.saved import Saved
 from dpfast.families._arguments import check_units
 
 MATERIAL_TIES = 1 / 500  # the chance that two rows tie, below which a column counts as exact

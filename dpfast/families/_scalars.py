@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dpfast import _checks
-from dpfast._containers import find, place
-from dpfast._table import Table
-from dpfast._text import plural
+from dpfast._common import checks
+from dpfast._common.text import plural
+from dpfast._data.containers import find, place
+from dpfast._data.table import Table
 from dpfast.families._base import Kind, Model, Name
 from dpfast.priors import Gamma, Prior
 
@@ -24,7 +24,7 @@ def check_setting(value: Any, name: str, most: float = 1e12) -> None:
     if isinstance(value, Prior) and not isinstance(value, Gamma):
         raise TypeError(f"the prior of {name} must be Gamma, not {type(value).__name__}")
     if value is not None:
-        _checks.real(value.typical if isinstance(value, Gamma) else value, name, 1e-100, most)
+        checks.real(value.typical if isinstance(value, Gamma) else value, name, 1e-100, most)
 
 
 def modelled(table: Table, given: tuple[Name, ...]) -> tuple[Name, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpfast._archive import Saved
+from dpfast._common.saved import Saved
 
 SAMPLE_ROWS = 30_000
 CHUNK_VALUES = 2**20

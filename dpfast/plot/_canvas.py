@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpfast._answers.base import Answers
-from dpfast._answers.columns import chosen_names
-from dpfast._answers.mixtures import count_rows, take
-from dpfast._posterior import Posterior
-from dpfast._text import printable
-from dpfast.families._base import Name
+from dpfast._common.text import printable
+from dpfast._results.base import Answers
+from dpfast._results.columns import chosen_names
+from dpfast._results.posterior import Posterior
+from dpfast.families._base import Name, count_rows, take
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dpfast._posterior import Posterior
+from dpfast._results.posterior import Posterior
 from dpfast.plot._canvas import axes, label, require_result
 
 if TYPE_CHECKING:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpfast import _checks, partitions
-from dpfast._answers.base import Answers
-from dpfast._posterior import Posterior
-from dpfast._text import plural
+from dpfast import partitions
+from dpfast._common import checks
+from dpfast._common.text import plural
+from dpfast._results.base import Answers
+from dpfast._results.posterior import Posterior
 from dpfast.plot._canvas import Shown, axes, colours, extent, label, require_result, some_rows
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = N
     """
     require_result(posterior)
     Shown(posterior, 1)  # refuses a result whose rows are not at hand
-    max_rows, labels = _checks.integer(max_rows, "max_rows", 1, 5000), posterior.clustering().labels
+    max_rows, labels = checks.integer(max_rows, "max_rows", 1, 5000), posterior.clustering().labels
     rows, draws = some_rows(len(labels), max_rows), posterior._draws
     shares = partitions.similarity(np.array([draws.labels(key)[rows] for key in draws.keys(MAX_COMPARED)]))
     own = labels[rows]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpfast._answers.base import Answers
-from dpfast._answers.columns import marginal
-from dpfast._answers.interval import checked_level
-from dpfast._text import printable
+from dpfast._common.text import printable
+from dpfast._results.base import Answers
+from dpfast._results.columns import marginal
+from dpfast._results.interval import checked_level
 from dpfast.families._base import Name
 from dpfast.plot._canvas import Shown, axes, extent, label, some_rows
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
+from dpfast._common import checks
 from dpfast.processes import DirichletProcess, Process
 
 MOST_VALUES = 2 * 10**8  # in one call's result
@@ -23,7 +23,7 @@ def as_process(process: Any) -> Process:
 def as_shape(size: Any, each: int) -> tuple[int, ...]:
     """Return the leading axes that `size` asks for, when a draw holds `each` values."""
     axes = () if size is None else size if isinstance(size, tuple | list) else (size,)
-    shape = tuple(_checks.integer(length, "size") for length in axes)
+    shape = tuple(checks.integer(length, "size") for length in axes)
     if math.prod(shape) * max(each, 1) > MOST_VALUES:
         raise ValueError(f"size {size} asks for more than {MOST_VALUES:,} values: draw them in batches")
     return shape

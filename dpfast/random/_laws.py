@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpfast import _checks, _components
+from dpfast._common import checks
+from dpfast._common.numerics import log_rising
 from dpfast._core.restaurant import advance_stirling_ratios
-from dpfast._numerics import log_rising
-from dpfast.processes import MixtureOfFinite, Process
+from dpfast.processes import MixtureOfFinite, Process, _components
 from dpfast.random._arguments import as_process
 
 _MOST_WORK = 2 * 10**10  # rows times clusters
@@ -53,9 +53,9 @@ def n_clusters_pmf(n: int, process: Process | float, *, up_to: int | None = None
     ndarray
         Entry K is the probability of K clusters.
     """
-    n, process = _checks.integer(n, "n", 1, 10**8), _fixed(as_process(process))
+    n, process = checks.integer(n, "n", 1, 10**8), _fixed(as_process(process))
     if up_to is not None:
-        return _pmf(n, process, _checks.integer(up_to, "up_to", 1, n))
+        return _pmf(n, process, checks.integer(up_to, "up_to", 1, n))
     most = int(min(n, process.max_clusters))
     top = 64 + int(3 * expected_clusters(n, process))
     while True:
@@ -67,7 +67,7 @@ def n_clusters_pmf(n: int, process: Process | float, *, up_to: int | None = None
 
 def expected_clusters(n: int, process: Process | float) -> float:
     """Return the prior mean of the number of clusters among `n` rows, for fixed hyperparameters."""
-    n, process = _checks.integer(n, "n", 1, 10**15), _fixed(as_process(process))
+    n, process = checks.integer(n, "n", 1, 10**15), _fixed(as_process(process))
     return _expected(n, process, *process.initial())
 
 
@@ -84,7 +84,7 @@ def alpha_for(expected: float, n: int, process: Process | None = None) -> float:
     """
     from scipy.optimize import brentq
 
-    expected, n = _checks.real(expected, "expected"), _checks.integer(n, "n", 1, 10**15)
+    expected, n = checks.real(expected, "expected"), checks.integer(n, "n", 1, 10**15)
     template = _fixed(as_process(process), free="alpha")
     sigma = template.initial()[1]
 

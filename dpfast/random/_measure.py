@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpfast import _checks
+from dpfast._common import checks
 from dpfast.processes import DirichletProcess, Process
 from dpfast.random._arguments import as_process, as_reals, as_shape, check_base, draw_atoms
 from dpfast.random._weights import MAX_STICKS, TOLERANCE, dirichlet, stick_breaking
@@ -43,7 +43,7 @@ class Measure:
     def sample(self, size: Any = None, *, rng: Any = None) -> np.ndarray:
         """Draw independent values: an array of shape (*size, ...)."""
         shape = as_shape(size, self.atoms[0].size)
-        return self.atoms[_checks.generator(rng).choice(len(self.weights), size=shape, p=self.weights)]
+        return self.atoms[checks.generator(rng).choice(len(self.weights), size=shape, p=self.weights)]
 
 
 class Mass(NamedTuple):
@@ -67,7 +67,7 @@ class MeasurePosterior:
         """Return the exact law of G(A) for the intervals A = (`start`, `stop`], a beta distribution."""
         from scipy.special import betaincinv
 
-        tail = (1 - _checks.real(level, "level", above=0, below=1)) / 2
+        tail = (1 - checks.real(level, "level", above=0, below=1)) / 2
         start, stop = np.broadcast_arrays(as_reals(start, "start"), as_reals(stop, "stop"))
         if np.any(start > stop):
             raise ValueError("start must not be above stop")
@@ -84,7 +84,7 @@ class MeasurePosterior:
 
     def draw(self, *, tolerance: float = TOLERANCE, max_sticks: int = MAX_STICKS, rng: Any = None) -> Measure:
         """Draw G: Dirichlet weights on the distinct observations and on a fresh `measure` from the prior."""
-        rng = _checks.generator(rng)
+        rng = checks.generator(rng)
         fresh = measure(self.base, self.alpha, tolerance=tolerance, max_sticks=max_sticks, rng=rng)
         seen, counts = np.unique(self.observations, return_counts=True)
         weights = dirichlet(np.append(counts, self.alpha), rng=rng)
@@ -114,7 +114,7 @@ def measure(
         With `atoms`, `weights`, `cdf` and `sample`.
     """
     check_base(base)
-    rng = _checks.generator(rng)
+    rng = checks.generator(rng)
     weights = np.append(*stick_breaking(process, tolerance=tolerance, max_sticks=max_sticks, rng=rng))
     return Measure(draw_atoms(base, len(weights), rng), weights)
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpfast import _checks, _containers
-from dpfast._answers.mixtures import take
+from dpfast._common import checks
 from dpfast._core import mixture as compiled
 from dpfast._core.bridge import step_prior
 from dpfast._core.restaurant import seat
-from dpfast._table import Name, Table, as_table
+from dpfast._data import containers
+from dpfast._data.table import Name, Table, as_table
 from dpfast.families import Categorical, Columns, Multinomial, Regression
-from dpfast.families._base import Family
+from dpfast.families._base import Family, take
 from dpfast.families._custom import Custom, CustomModel
 from dpfast.families._default import bind_family
 from dpfast.families._settings import parts, refuse_improper, set_by_data
@@ -73,12 +73,12 @@ def mixture(
     -------
     Simulation
     """
-    process, rng = as_process(process), _checks.generator(rng)
+    process, rng = as_process(process), checks.generator(rng)
     refuse_improper(family, "simulation")
     if like is not None and columns is not None:
         raise ValueError("give columns or like, not both")
     table = _blank_table(family, columns) if like is None else as_table(like, "like")
-    n = _checks.integer(n, "n", 1, MOST_VALUES // len(table.names))
+    n = checks.integer(n, "n", 1, MOST_VALUES // len(table.names))
     model = bind_family(family, table)
     examples = model.encode(table)
     kernel = model.kernel(examples)
@@ -104,7 +104,7 @@ def mixture(
     if isinstance(process, MixtureOfFinite):
         learned["components"] = int(most[0])
     learned |= {name: row[0] for name, row in model.hyperparameters(kernel.get_hyper()[np.newaxis]).items()}
-    data = _containers.build({name: values[name] for name in table.names}, table.schema.container, table.flat)
+    data = containers.build({name: values[name] for name in table.names}, table.schema.container, table.flat)
     return Simulation(data, labels, {"weight": weights[:-1] / weights.sum(), **model.parameters(drawn)}, learned)
 
 
@@ -124,7 +124,7 @@ def _blank_table(family: Any, columns: Any) -> Table:
         if not columns or len(set(columns)) < len(columns):
             raise ValueError(f"columns must name at least one column, and each once, not {columns!r}")
         return as_table({name: [0.0, 1.0] for name in columns}, "columns")
-    count = _checks.integer(columns, "columns", 1, 10**6)
+    count = checks.integer(columns, "columns", 1, 10**6)
     return as_table([0.0, 1.0] if count == 1 else np.outer([0.0, 1.0], np.ones(count)), "columns")
 
 

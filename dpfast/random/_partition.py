@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dpfast import _checks
+from dpfast._common import checks
 from dpfast._core.restaurant import seat
 from dpfast.processes import Process
 from dpfast.random._arguments import MOST_VALUES, as_process, as_shape, check_base, draw_atoms, draw_restaurants
@@ -29,8 +29,8 @@ def partition(n: int, process: Process | float | None = None, *, size: Any = Non
     ndarray of shape (*size, n)
         Labels 0, 1, ... in order of first appearance.
     """
-    n = _checks.integer(n, "n", 0, MOST_VALUES)
-    process, shape, rng = as_process(process), as_shape(size, n), _checks.generator(rng)
+    n = checks.integer(n, "n", 0, MOST_VALUES)
+    process, shape, rng = as_process(process), as_shape(size, n), checks.generator(rng)
     count = math.prod(shape)
     return seat(rng.random((count, n)), *draw_restaurants(process, count, rng)).reshape(*shape, n)
 
@@ -52,7 +52,7 @@ def urn(n: int, base: Any, process: Process | float | None = None, *, size: Any 
     ndarray of shape (*size, n, ...)
     """
     check_base(base)
-    rng = _checks.generator(rng)
+    rng = checks.generator(rng)
     labels = partition(n, process, size=size, rng=rng)
     counts = labels.max(axis=-1, keepdims=True, initial=-1) + 1
     firsts = counts.cumsum().reshape(counts.shape) - counts

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpfast import _checks
-from dpfast._numerics import TINY, log_sum_exp
+from dpfast._common import checks
+from dpfast._common.numerics import TINY, log_sum_exp
 from dpfast.processes import Process
 from dpfast.random._arguments import as_process, as_reals, as_shape, draw_restaurants
 
@@ -49,7 +49,7 @@ def dirichlet(concentration: ArrayLike, *, size: Any = None, log: bool = False, 
     if not concentration.any(axis=-1).all():
         raise ValueError("concentration needs a positive entry in each distribution")
     shape = as_shape(size, concentration.size) + concentration.shape
-    log_weights = log_dirichlet(concentration, shape, _checks.generator(rng))
+    log_weights = log_dirichlet(concentration, shape, checks.generator(rng))
     return log_weights if log else np.exp(log_weights)
 
 
@@ -91,9 +91,9 @@ def stick_breaking(
     Sticks
         The pair `weights`, `remainder`.
     """
-    log_tolerance = math.log(_checks.real(tolerance, "tolerance", above=0, below=1))
-    max_sticks = _checks.integer(max_sticks, "max_sticks", 1, 10**8)
-    rng = _checks.generator(rng)
+    log_tolerance = math.log(checks.real(tolerance, "tolerance", above=0, below=1))
+    max_sticks = checks.integer(max_sticks, "max_sticks", 1, 10**8)
+    rng = checks.generator(rng)
     (alpha,), (sigma,), (most,) = draw_restaurants(as_process(process), 1, rng)
     pieces, count, log_left = [], 0, 0.0
     while log_left > log_tolerance and count < max_sticks:

@@ -1,0 +1,1 @@
+"""Inference other than sampling: the variational fit, the evidence and expectation propagation."""

@@ -1,0 +1,241 @@
+"""Turn each kind of container into a numeric matrix or a list of columns, and put new values back into it."""
+
+import numbers
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dpfast._data.column import EXACT, Column, Name, infinity, read_column, refuse_dtype
+
+CHUNK = 2**16  # entries checked at a time, so that a memory map needs no temporary of its own size
+
+
+class Contents(NamedTuple):
+    body: Any  # an (n, d) numeric ndarray, a canonical csr_array, or a list of Column
+    names: tuple[Name, ...] | None
+    flat: bool
+    source: Any = None  # the container, where it is not a plain array
+
+
+def place(argument: str, name: Name) -> str:
+    return f"{argument} column {name!r}"
+
+
+def read(data: Any, argument: str, wanted: Collection[Name] | None = None) -> Contents:
+    """Read any container. Named columns that are not `wanted` are left unread."""
+    if isinstance(data, np.ndarray):
+        if data.dtype.names is None:
+            return _read_array(data, argument)
+        return _read_named({name: data[name] for name in data.dtype.names}, argument, wanted, data)
+    if isinstance(data, list | tuple | range):
+        return _read_array(from_list(data, argument), argument)
+    if hasattr(data, "tocsr"):
+        return _read_sparse(data, argument)
+    if isinstance(data, Mapping):
+        return _read_named(data, argument, wanted, data)
+
+    from dpfast._data import frames
+
+    wrapped = frames.wrap(data, argument)
+    if wrapped is None:
+        if np.isscalar(data) or not hasattr(data, "__len__") or np.ndim(data) == 0:
+            raise TypeError(f"{argument} must be an array, a list or a data frame, not {type(data).__name__}")
+        return _read_array(np.asarray(data), argument)
+    if frames.is_series(wrapped):
+        names = None if wrapped.name in (None, "") else (_name(wrapped.name),)
+        _check_shape((len(wrapped),), argument)
+        return Contents([frames.read_series(wrapped, place(argument, names[0] if names else 0))], names, True, wrapped)
+    _check_shape(wrapped.shape, argument)
+    keys = _keys(wrapped.columns, argument, wanted)
+    if list(keys.values()) == wrapped.columns and (matrix := frames.float_matrix(wrapped)) is not None:
+        _refuse_infinity(matrix, argument, tuple(keys))
+        return Contents(matrix, tuple(keys), False, wrapped)
+    columns = [frames.read_series(wrapped.get_column(key), place(argument, name)) for name, key in keys.items()]
+    return Contents(columns, tuple(keys), False, wrapped)
+
+
+def refill(source: Any, values: Mapping[Name, np.ndarray]) -> Any:
+    """A copy of a container that `read` gave as `source`, with whole columns replaced."""
+    if isinstance(source, np.ndarray):
+        fields = source.dtype.names or ()
+        arrays = [values.get(name, source[name]) for name in fields]
+        return np.asarray(
+            np.rec.fromarrays(arrays, dtype=[(name, array.dtype) for name, array in zip(fields, arrays, strict=True)])
+        )
+    if isinstance(source, Mapping):
+        return {key: values.get(_name(key), column) for key, column in source.items()}
+
+    from dpfast._data import frames
+
+    if frames.is_series(source):
+        return frames.replaced(source, values)
+    return frames.replaced(source, {key: values[_name(key)] for key in source.columns if _name(key) in values})
+
+
+def describe(source: Any) -> tuple[str, np.ndarray | None]:
+    """Name the kind of a `source`, and give its pandas index if that is of numbers or text, and not 0, 1, ..."""
+    if not hasattr(source, "implementation"):
+        return "array" if source is None else "dict", None
+    if not source.implementation.is_pandas():
+        return "polars" if source.implementation.is_polars() else "dict", None
+    index = source.to_native().index
+    values = index.to_numpy(str if index.inferred_type == "string" else None, copy=True)
+    is_plain = values.dtype.kind in "iufU" and not np.array_equal(values, np.arange(len(values)))
+    return "pandas", values if is_plain else None
+
+
+def build(columns: Mapping[Name, np.ndarray], container: str, flat: bool, index: np.ndarray | None = None) -> Any:
+    """Put columns in the kind of container that `describe` named."""
+    if container == "dict":
+        return dict(columns)
+    if container == "pandas":
+        import pandas as pd
+
+        frame = pd.DataFrame(columns, index=index).infer_objects()
+        return frame.iloc[:, 0] if flat else frame
+    if container == "polars":
+        import polars as pl
+
+        lists = {str(name): values.tolist() if values.dtype == object else values for name, values in columns.items()}
+        table = pl.DataFrame(lists, strict=False)
+        return table.to_series() if flat else table
+    mixed = len({values.dtype.kind in "biuf" for values in columns.values()}) > 1
+    matrix = np.stack(list(columns.values()), axis=1, dtype=object if mixed else None)
+    if container == "sparse":
+        from scipy.sparse import csr_array
+
+        return csr_array(matrix)
+    return matrix[:, 0] if flat else matrix
+
+
+def _name(key: Any) -> Name:
+    return int(key) if isinstance(key, numbers.Integral) and not isinstance(key, bool) else str(key)
+
+
+def _keys(keys: Collection[Any], argument: str, wanted: Collection[Name] | None) -> dict[Name, Any]:
+    """Map the name that we use for each wanted column to the container's own key."""
+    named = {_name(key): key for key in keys}
+    if len(named) < len(keys):
+        repeated = Counter(map(_name, keys)).most_common(1)[0][0]
+        raise ValueError(f"{argument} has more than one column named {repeated!r}: rename or drop one")
+    if wanted is None:
+        return named
+    return {name: named[name] for name in wanted if name in named}
+
+
+def _check_shape(shape: tuple[int, ...], argument: str) -> None:
+    if not 1 <= len(shape) <= 2:
+        raise ValueError(f"{argument} must have shape (n,) or (n, d), but has {len(shape)} axes: {shape}")
+    if 0 in shape:
+        raise ValueError(f"{argument} has no {'columns' if shape[0] else 'rows'}")
+
+
+def find(matrix: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int] | None:
+    """The row and column of the first entry that passes an elementwise test."""
+    step = CHUNK // matrix.shape[1] + 1
+    for start in range(0, len(matrix), step):
+        passed = test(matrix[start : start + step])
+        if np.count_nonzero(passed):
+            row, index = np.argwhere(passed)[0].tolist()
+            return start + row, index
+    return None
+
+
+def _refuse_infinity(matrix: np.ndarray, argument: str, names: tuple[Name, ...] | None = None) -> None:
+    if entry := find(matrix, np.isinf):
+        raise infinity(place(argument, names[entry[1]] if names else entry[1]), entry[0])
+
+
+def from_list(items: Any, argument: str) -> np.ndarray:
+    try:
+        array = np.ma.array(items) if items and np.ma.isMaskedArray(items[0]) else np.asarray(items)
+    except ValueError:
+        lengths = [len(item) if hasattr(item, "__len__") and not isinstance(item, str) else 1 for item in items]
+        for row, length in enumerate(lengths):
+            if length != lengths[0]:
+                message = f"row {row} has length {length}, but row 0 has length {lengths[0]}"
+                raise ValueError(f"{argument} is ragged: {message}; write None for a missing value") from None
+        raise ValueError(f"{argument} is ragged: each entry must be one number or category") from None
+    # NumPy gives all entries one type, turning numbers into text and rounding long integers.
+    if array.dtype.kind in "US" or (array.dtype == np.float64 and (np.abs(array) >= EXACT).any()):
+        return np.array(items, object)
+    return array
+
+
+def _read_array(data: np.ndarray, argument: str) -> Contents:
+    _check_shape(data.shape, argument)
+    flat = data.ndim == 1
+    matrix = np.asarray(data)[:, None] if flat else np.asarray(data)
+    mask = None
+    if type(data) is not np.ndarray and np.ma.is_masked(data):
+        mask = np.ma.getmaskarray(data).reshape(matrix.shape)
+    kind = matrix.dtype.kind
+    if kind in "biuf" and mask is None:
+        if kind == "f":
+            _refuse_infinity(matrix, argument)
+        return Contents(matrix, None, flat)
+    refuse_dtype(matrix.dtype, argument)
+    columns = [
+        read_column(values, place(argument, index), None if mask is None else mask[:, index])
+        for index, values in enumerate(matrix.T)
+    ]
+    return Contents(columns, None, flat)
+
+
+def _read_named(data: Mapping[Any, Any], argument: str, wanted: Collection[Name] | None, source: Any) -> Contents:
+    if not data:
+        raise ValueError(f"{argument} has no columns")
+    keys = _keys(data, argument, wanted)
+    columns = [_read_single(data[key], place(argument, name)) for name, key in keys.items()]
+    for name, column in zip(keys, columns, strict=True):
+        if len(column.values) != len(columns[0].values):
+            first = f"column {next(iter(keys))!r} has {len(columns[0].values):,}"
+            raise ValueError(f"{place(argument, name)} has {len(column.values):,} rows, but {first}")
+    return Contents(columns, tuple(keys), False, source)
+
+
+def _read_single(data: Any, where: str) -> Column:
+    if data is None or np.isscalar(data):
+        data = [data]
+    if isinstance(data, list | tuple | range):
+        data = from_list(data, where)
+    elif not isinstance(data, np.ndarray):
+        from dpfast._data import frames
+
+        if frames.is_series(series := frames.wrap(data, where)):
+            _check_shape((len(series),), where)
+            return frames.read_series(series, where)
+        data = np.asarray(data)
+    if data.ndim != 1:
+        raise ValueError(f"{where} must have one axis, not shape {data.shape}")
+    _check_shape(data.shape, where)
+    return read_column(np.asarray(data), where, np.ma.getmaskarray(data))
+
+
+def _read_sparse(data: Any, argument: str) -> Contents:
+    from scipy.sparse import csr_array
+
+    _check_shape(data.shape, argument)
+    refuse_dtype(data.dtype, argument)
+    flat = data.ndim == 1
+    if data.dtype.kind in "iu" and not getattr(data, "has_canonical_format", True):
+        data = data.astype(np.int64 if data.dtype.itemsize < 8 else data.dtype)  # repeated entries add up
+    try:
+        matrix = csr_array(data.reshape((-1, 1)) if flat else data)
+        matrix.check_format(full_check=True)  # compiled code will index by it
+    except ValueError as error:
+        raise ValueError(f"{argument} is not a valid sparse matrix: {error}") from None
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    if (infinite := np.isinf(matrix.data)).any():
+        row, index = locate(matrix, int(infinite.argmax()))
+        raise infinity(place(argument, index), row)
+    return Contents(matrix, None, flat)
+
+
+def locate(matrix: Any, entry: int) -> tuple[int, int]:
+    """The row and column of one of a CSR matrix's stored entries."""
+    return int(np.searchsorted(matrix.indptr, entry, "right")) - 1, int(matrix.indices[entry])

@@ -1,0 +1,1 @@
+"""One chain, several chains, and the record of their draws."""

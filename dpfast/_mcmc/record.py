@@ -1,0 +1,115 @@
+"""The draws of one chain, in bounded memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, starmap
+from typing import Any
+
+import numpy as np
+
+from dpfast._core.recorder import Recorder
+from dpfast._mcmc.chain import Chain
+from dpfast._mcmc.trace import Trace
+
+PARTITION_BYTES = 2**28  # over all chains, by default
+SNAPSHOT_BYTES = 2**27
+ENTRY_BYTES = 200  # what Python adds to each array that a dict holds
+
+
+def stride_for(draws: int, most: int) -> int:
+    """Return the least power of two at which draws 0, stride, 2 stride, ... number at most `most`."""
+    return 1 << (max(1, -(-draws // most)) - 1).bit_length()
+
+
+def label_type(n_clusters: int) -> np.dtype:
+    return np.min_scalar_type(-n_clusters)
+
+
+@dataclass(eq=False)
+class Record:
+    """A trace of every draw, and partitions and snapshots by draw number at strides that double as they fill.
+
+    A snapshot is the clusters' sizes and statistics, in the order of that draw's labels. Latent values are in
+    those statistics, so a partition alone could not give them back. Every snapshot has its partition.
+    """
+
+    max_partitions: int
+    max_snapshots: int
+    traces: list[Trace] = field(default_factory=list)
+    partitions: dict[int, np.ndarray] = field(default_factory=dict)
+    snapshots: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def sized_for(cls, chains: list[Chain], keep: int | None) -> Record:
+        state = max((chain._state for chain in chains), key=lambda state: state.n_clusters)
+        room = state.n_clusters + 8
+        partition = state.n_rows * label_type(room).itemsize + ENTRY_BYTES
+        keep = keep or max(4, PARTITION_BYTES // (len(chains) * partition))
+        snapshot = 8 * room * (len(state.family.statistic_columns) + 1) + 2 * ENTRY_BYTES
+        return cls(keep, min(keep, max(8, SNAPSHOT_BYTES // (len(chains) * snapshot))))
+
+    @property
+    def trace(self) -> Trace:
+        self.traces = [Trace.joined(self.traces)]
+        return self.traces[0]
+
+    @property
+    def n_draws(self) -> int:
+        return sum(len(trace.table) for trace in self.traces)
+
+    def blank(self) -> Record:
+        return Record(self.max_partitions, self.max_snapshots)
+
+    def strides(self, draws: int) -> tuple[int, int]:
+        """Return the strides of the partitions and of the snapshots, in a record of so many draws."""
+        return stride_for(draws, self.max_partitions), stride_for(draws, self.max_snapshots)
+
+    def fill(self, chain: Chain, start: int, count: int, thin: int) -> None:
+        """Run the chain through draws start..start + count - 1, keeping those that a record so long would."""
+        end = start + count
+        strides = self.strides(end)
+        recorder = Recorder(chain._state, start, end, *strides)
+        self.traces = [chain._run(count, thin, recorder)]
+        with_labels, with_clusters = (range(start + -start % stride, end, stride) for stride in strides)
+        self.partitions = dict(zip(with_labels, recorder.partitions(), strict=False))  # a stopped chain gives fewer
+        self.snapshots = dict(zip(with_clusters, recorder.snapshots(), strict=False))
+
+    def absorb(self, later: Record, start: int) -> None:
+        """Append the draws from `start` on. If Ctrl-C cuts this short, calling it again completes it."""
+        strides = self.strides(start + later.n_draws)
+        if strides != self.strides(start):
+            self.partitions = {at: kept for at, kept in self.partitions.items() if at % strides[0] == 0}
+            self.snapshots = {at: kept for at, kept in self.snapshots.items() if at % strides[1] == 0}
+        self.partitions |= later.partitions
+        self.snapshots |= later.snapshots
+        if self.n_draws == start:
+            self.traces += later.traces
+
+    def copy(self) -> Record:
+        """Return a record that grows apart from this one, and shares the arrays so far."""
+        return replace(self, traces=list(self.traces), partitions=dict(self.partitions), snapshots=dict(self.snapshots))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return a few stacked arrays in place of thousands of small ones. docs/saving.md describes them."""
+        sizes, statistics = zip(*self.snapshots.values(), strict=True) if self.snapshots else ([[]], [[]])
+        return {
+            "max_partitions": self.max_partitions,
+            "max_snapshots": self.max_snapshots,
+            "trace": vars(self.trace) if self.traces else None,
+            "partition_draws": np.array(list(self.partitions), np.int64),
+            "partitions": np.array(list(self.partitions.values())),
+            "snapshot_draws": np.array(list(self.snapshots), np.int64),
+            "snapshot_ends": np.cumsum([len(sizes) for sizes, _ in self.snapshots.values()], dtype=np.int64),
+            "sizes": np.concatenate(sizes),
+            "statistics": np.concatenate(statistics),
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.max_partitions, self.max_snapshots = saved["max_partitions"], saved["max_snapshots"]
+        self.traces = [] if saved["trace"] is None else [Trace(**saved["trace"])]
+        # Copies, because one surviving view would keep its whole stack in memory once the stride has doubled.
+        self.partitions = dict(zip(saved["partition_draws"].tolist(), map(np.array, saved["partitions"]), strict=True))
+        parts = starmap(slice, pairwise([0, *saved["snapshot_ends"].tolist()]))
+        snapshots = ((saved["sizes"][part].copy(), saved["statistics"][part].copy()) for part in parts)
+        self.snapshots = dict(zip(saved["snapshot_draws"].tolist(), snapshots, strict=True))

@@ -1,0 +1,76 @@
+"""Rows that hold only some of the columns."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dpfast._common.text import listed
+from dpfast._data import containers
+from dpfast._data.table import Name, Schema, Table
+from dpfast._results.mixtures import Mixtures
+from dpfast.families._base import Model, Rows
+
+
+def chosen_names(schema: Schema, columns: Any) -> tuple[Name, ...]:
+    """Read `columns=`: names, or positions where they are not names."""
+    names = []
+    column: Any
+    for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
+        is_number = isinstance(column, numbers.Integral) and not isinstance(column, bool)
+        if (is_number or isinstance(column, str)) and column in schema.names:
+            names.append(schema.names[schema.names.index(column)])
+        elif is_number and -len(schema.names) <= column < len(schema.names):
+            names.append(schema.names[column])
+        else:
+            raise ValueError(f"columns has {column!r}, and the data's columns are {listed(schema.names)}")
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"columns must name at least one column, and each once, not {columns!r}")
+    return tuple(names)
+
+
+def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]:
+    """Return mixtures and a table for the marginal density of `columns` at `x`."""
+    schema = mixtures.schema
+    if columns is None:
+        return mixtures, schema.match(x)
+    names = chosen_names(schema, columns)
+    table = Schema(names, schema.named, False).match(x)
+    table.named = True
+    smaller = mixtures.model.marginal(names)
+    wanted = schema.names if smaller is None else tuple(smaller.model.kinds)
+    table = Schema(wanted, True, False).match(table, optional=[name for name in wanted if name not in names])
+    if smaller is None:
+        return mixtures, table
+    statistics = smaller.statistics(np.concatenate([snapshot.statistics for snapshot in mixtures.snapshots]))
+    parts = zip(
+        mixtures.snapshots, np.split(statistics, mixtures.starts[1:]), smaller.hyper(mixtures.hypers), strict=True
+    )
+    snapshots = [snapshot._replace(statistics=statistics, hyper=hyper) for snapshot, statistics, hyper in parts]
+    examples = smaller.model.encode(table)
+    fit = smaller.model, mixtures.process, table.schema, mixtures.n_rows, snapshots, examples
+    return Mixtures(*fit, mixtures.threads), table
+
+
+def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
+    """Return encoded rows as a table again. Columns that the model does not read are missing."""
+    columns = model.decode(rows)
+    absent = [name for name in schema.names if name not in columns]
+    return Schema(schema.names, True, False).match(columns, "data", absent)
+
+
+def contained(schema: Schema, columns: Mapping[Name, np.ndarray], index: np.ndarray | None = None) -> Any:
+    """Return columns in the order and the kind of container that the data came in."""
+    ordered = {name: plain(columns[name]) for name in schema.names if name in columns}
+    return containers.build(ordered, schema.container, schema.flat, index)
+
+
+def plain(values: np.ndarray) -> np.ndarray:
+    """Give categories that are all numbers, or all booleans, an array of that type."""
+    if values.dtype == object and not isinstance(values[0], str):
+        narrowed = np.array(values.tolist())
+        return narrowed if narrowed.dtype.kind in "biuf" else values
+    return values

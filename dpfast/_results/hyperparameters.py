@@ -1,0 +1,61 @@
+"""The draws of all that is learned, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from dpfast._results.draws import Draws
+
+CHUNK_VALUES = 2**20
+MAX_VALUES = 2**29
+
+
+class Hyperparameters(Mapping[str, np.ndarray]):
+    """Draws of shape (chains, draws, ...). A family's are built when asked for, since a matrix a draw is large."""
+
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
+
+    @cached_property
+    def _of_process(self) -> dict[str, np.ndarray]:
+        draws, problem = self._draws, self._draws.problem
+        traces = draws.trace("n_clusters"), draws.trace("alpha"), draws.trace("sigma")
+        return problem.process.hyperparameters(problem.n_rows, *traces, np.random.default_rng(0))
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of one draw of each."""
+        first = self._draws.problem.model.hyperparameters(self._draws.records[0].trace.hypers[:1])
+        return dict.fromkeys(self._of_process, ()) | {name: value.shape[1:] for name, value in first.items()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.shapes:
+            raise KeyError(f"{name!r} is not among the learned hyperparameters, {list(self)}")
+        if name in self._of_process:
+            return self._of_process[name].copy()
+        shape = (*self._draws.n_clusters.shape, *self.shapes[name])
+        if (size := np.prod(shape, dtype=float)) > MAX_VALUES:
+            raise ValueError(f"the draws of {name!r} would take {8e-9 * size:,.1f} GB: use fewer draws, and thin=")
+        result = np.empty(shape)
+        for record, out in zip(self._draws.records, result, strict=True):
+            hypers, rows = record.trace.hypers, record.trace.hyper_rows
+            step = max(1, CHUNK_VALUES // max(1, hypers.shape[1]))
+            for start in range(0, len(rows), step):
+                distinct, repeats = np.unique(rows[start : start + step], return_inverse=True)
+                out[start : start + step] = self._draws.problem.model.hyperparameters(hypers[distinct])[name][repeats]
+        return result
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.shapes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.shapes)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __repr__(self) -> str:
+        return f"<Hyperparameters: {', '.join(self) or 'none learned'}>"
