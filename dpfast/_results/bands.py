@@ -13,7 +13,7 @@ from dpfast._core.stack import Stack
 from dpfast._data.table import Table
 from dpfast._results.interval import Interval, ends, fewest_draws
 from dpfast._results.mixtures import TABLE_BYTES, Mixtures, spread
-from dpfast.random._weights import log_dirichlet
+from dpfast.random._cluster_weights import draw_weights
 
 MAX_STICKS = 64
 SMOOTH_ATOMS = 20  # from this many effective atoms, their mean stands in for them
@@ -47,8 +47,7 @@ def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> R
     remainder = mixtures.process.remainder(mixtures.n_rows, counts, mixtures.alpha[chosen], sigma[:, 0], rng)
     occupied = np.arange(counts.max()) < counts[:, np.newaxis]
     clusters = np.where(occupied, mixtures.starts[chosen, np.newaxis] + np.arange(counts.max()), 0)
-    shapes = np.column_stack([np.where(occupied, mixtures.sizes[clusters] - sigma, 0), remainder])
-    weights = np.exp(log_dirichlet(shapes, shapes.shape, rng))
+    weights = draw_weights(np.where(occupied, mixtures.sizes[clusters], 0), sigma[:, 0], remainder, rng)
 
     later = remainder[:, np.newaxis] + sigma * np.arange(1, sticks + 1)
     shares = np.where(later > 1e-9 * np.abs(sigma), rng.beta(1 - sigma, np.maximum(later, TINY)), 1)
