@@ -52,9 +52,9 @@ def mixing(seed: int, window: int = 1000, windows: int = 5) -> None:
         data, labels = simulate(10**5, d, *shape, seed)
         chain, rates = dpfast.Chain(data, *same_model(data), init=labels, rng=seed), []
         chain.warm_up(64)
-        anchored = chain._tuning
+        anchored = chain.sampler.tuning
         for tuning in anchored, replace(anchored, urn_chances=None, proposals=4 * anchored.proposals):
-            chain._use(tuning)
+            chain.sampler.retune(tuning)
             runs = [timed(partial(chain.step, window)) for _ in range(windows)]
             rows = [[effective_size(t.n_clusters) / s, effective_size(t.entropy) / s] for s, t in runs]
             rates.append(np.median(rows, axis=0))

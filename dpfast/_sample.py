@@ -9,7 +9,7 @@ from typing import Any
 from dpfast._common import checks
 from dpfast._io import archive, storage
 from dpfast._io.checkpoint import Checkpoint
-from dpfast._mcmc.chain import MAX_STEPS, Chain
+from dpfast._mcmc.chain import MAX_STEPS, start_chain
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver, Run, available_cores, check_memory
 from dpfast._results.convergence import conclude
@@ -98,16 +98,16 @@ def sample(
     problem = Problem.of(data, family, process)
     check_memory(problem, chains, draws, keep)
 
-    first = Chain(problem, moves=moves, init=init, rng=seeds[0])
+    first = start_chain(problem, moves, init, seeds[0])
     if init is not None and not isinstance(init, str):
-        init = first.labels
+        init = first.state.labels()
     start = init if init is None or isinstance(init, str) else archive.digest(init)
     settings = {"chains": chains, "warmup": warmup, "keep": keep, "init": start, "rng": seeds.tolist()}
     run = Run([first], thin, settings=settings)
     if saver and (saved := saver.resumed(run, draws, seeded=rng is not None)):
         run = saved
     else:
-        run.chains += [Chain(problem, moves=moves, init=init, rng=seed) for seed in seeds[1:]]
+        run.chains += [start_chain(problem, moves, init, seed) for seed in seeds[1:]]
     finished = driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
     conclude(run, draws, finished)
     return Posterior(run, driver.threads)

@@ -7,6 +7,7 @@ from exact import all_partitions, z_score
 from scipy import special, stats
 
 import dpfast
+from dpfast._mcmc.record import Record
 
 LIMIT = 5.0  # standard errors. Of the suite's several thousand scores, none should pass it by chance.
 
@@ -20,12 +21,9 @@ def log_likelihoods(case):
     return np.array(subsets)[members].sum(axis=1)
 
 
-def log_priors(n, process):
-    """Return log p(partition) for every partition, learned parameters integrated out by quadrature."""
-    shapes, shape_of = np.unique(
-        np.sort([np.bincount(labels, minlength=n) for labels in all_partitions(n)]), axis=0, return_inverse=True
-    )
-    grid = (np.arange(200) + 0.5) / 200
+def process_nodes(process, count):
+    """Return equally likely values of α and σ, `count` for each that is learned."""
+    grid = (np.arange(count) + 0.5) / count
     alphas = discounts = None
     if isinstance(getattr(process, "alpha", None), dpfast.priors.Gamma):
         alphas = stats.gamma.ppf(grid, process.alpha.shape, scale=1 / process.alpha.rate)[:, np.newaxis]
@@ -35,7 +33,15 @@ def log_priors(n, process):
     alpha, sigma = alpha if alphas is None else alphas, sigma if discounts is None else discounts
     if isinstance(process, dpfast.FiniteDirichlet):
         sigma = -alpha / process.k
-    alpha, sigma = np.broadcast_arrays(alpha, sigma)
+    return np.broadcast_arrays(np.atleast_1d(alpha), sigma)
+
+
+def log_priors(n, process):
+    """Return log p(partition) for every partition, learned parameters integrated out by quadrature."""
+    shapes, shape_of = np.unique(
+        np.sort([np.bincount(labels, minlength=n) for labels in all_partitions(n)]), axis=0, return_inverse=True
+    )
+    alpha, sigma = process_nodes(process, 200)
 
     def log_prior(sizes):
         joinings = sum(special.gammaln(size - sigma) - special.gammaln(1 - sigma) for size in sizes)
@@ -79,9 +85,7 @@ def worst_score(labels, probabilities):
     return np.abs(z_score(events[:, common][drawn], expected[common], batches=100)).max()
 
 
-def draw_labels(chain, draws):
-    labels = np.empty((draws, len(chain.labels)), np.int8)
-    for row in labels:
-        chain._run(1)
-        chain._state.write_labels(row)
-    return labels
+def draw_labels(chain, draws, thin=1):
+    record = Record(draws, 1)
+    record.fill(chain.sampler, 0, draws, thin)
+    return np.array(list(record.partitions.values()))

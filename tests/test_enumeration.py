@@ -36,8 +36,9 @@ DRAWS = 12_000
 @pytest.fixture(autouse=True)
 def small_clusters_count_as_large(monkeypatch):
     """Or the collapsed half of ParallelGibbs would visit every row, and hide errors in the anchored half."""
-    monkeypatch.setattr("dpfast._mcmc.schedule.URN_LARGE", 1)
-    monkeypatch.setattr("dpfast._mcmc.schedule.URN_VISITS", 1)
+    monkeypatch.setattr("dpfast.moves._parallel.URN_LARGE", 1)
+    monkeypatch.setattr("dpfast.moves._parallel.URN_VISITS", 1)
+    monkeypatch.setattr("dpfast._mcmc.warmup.tuning.URN_LARGE", 1)
 
 
 def run(case, process, schedule, draws=DRAWS):
@@ -45,10 +46,10 @@ def run(case, process, schedule, draws=DRAWS):
     chain.warm_up(20)
     arbitrary = np.resize(np.uint8([20, 255, 60, 5, 130]), case.n_rows)
     if schedule == "lazy":
-        assert chain._plan.lazy_sweeps
-        chain._tuning.chances[:] = arbitrary
+        assert chain.sampler.plan.lazy_sweeps
+        chain.sampler.tuning.chances[:] = arbitrary
     if schedule == "parallel":
-        chain._use(replace(chain._tuning, chances=~arbitrary | 128, urn_chances=arbitrary))
+        chain.sampler.retune(replace(chain.sampler.tuning, chances=~arbitrary | 128, urn_chances=arbitrary))
     return draw_labels(chain, draws // {"default": 4, "parallel": 2}.get(schedule, 1))
 
 

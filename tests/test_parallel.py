@@ -25,7 +25,10 @@ def test_a_rows_step_keeps_its_exact_conditional(value):
     x, group = overlapping(300, 1)
     chain, rng, n = dpfast.Chain(x, init=group), np.random.default_rng(1), 10**6
     kernel = chain.family.kernel(np.full((n, 1), value))
-    parameters, weights = mixture.draw_parameters(kernel, chain._state.clusters(), rng), np.array([1.0, 2.5, 0.7])
+    parameters, weights = (
+        mixture.draw_parameters(kernel, chain.sampler.state.clusters(), rng),
+        np.array([1.0, 2.5, 0.7]),
+    )
     scores = mixture.log_scores(chain.family.kernel(np.array([[value]])), parameters, True)[0]
     exact = special.softmax(scores + np.log(weights))
     names = rng.choice(3, n, p=exact).astype(np.intc)
@@ -45,12 +48,12 @@ def test_threads_do_not_change_the_draws(moves):
     chains = [dpfast.Chain(x, moves=moves, threads=threads, rng=0) for threads in (1, 3)]
     for chain in chains:
         chain.warm_up(8)
-        assert len(chain._plan.anchored_sweeps[0].bounds) > 2
+        assert len(chain.sampler.plan.anchored_sweeps[0].bounds) > 2
     first, second = (chain.step(10) for chain in chains)
     np.testing.assert_array_equal(first.log_joint, second.log_joint)
     np.testing.assert_array_equal(chains[0].labels, chains[1].labels)
 
-    state = chains[1]._state
+    state = chains[1].sampler.state
     statistics, sizes = state.statistics(), state.cluster_sizes()
     state.recount_sizes()
     np.testing.assert_array_equal(sizes, state.cluster_sizes())
@@ -60,7 +63,7 @@ def test_threads_do_not_change_the_draws(moves):
 def test_the_default_stays_collapsed_where_clusters_are_apart():
     chain = dpfast.Chain(overlapping(90_000, shift=12)[0], rng=0)
     chain.warm_up(8)
-    assert not chain._plan.anchored_sweeps
+    assert not chain.sampler.plan.anchored_sweeps
 
 
 def test_new_data_reach_every_thread():

@@ -81,7 +81,7 @@ def test_an_executor_changes_nothing(make, expected):
     with make(2) as executor:
         posterior = quick(awkward(200), chains=3, keep=8, draws=10, executor=executor).extend(9, executor=executor)
     assert_same(posterior, expected)
-    assert len({id(chain._problem) for chain in posterior._run.chains}) == 1
+    assert len({id(chain.problem) for chain in posterior._run.chains}) == 1
 
 
 def test_dask_changes_nothing(expected):
@@ -116,7 +116,7 @@ def test_a_record_holds_what_the_chain_held():
     model = two_groups(300), None, dpfast.DirichletProcess(1e4)
     recorded, stepped = (dpfast.Chain(*model, moves=[dpfast.moves.Gibbs()], init="one", rng=0) for _ in range(2))
     record = Record(max_partitions=8, max_snapshots=4)
-    record.fill(recorded, 3, 12, thin=1)
+    record.fill(recorded.sampler, 3, 12, thin=1)
     assert (list(record.partitions), list(record.snapshots)) == ([4, 6, 8, 10, 12, 14], [4, 8, 12])
     assert record.trace.n_clusters.max() > 128
     for draw in range(3, 15):
@@ -124,7 +124,9 @@ def test_a_record_holds_what_the_chain_held():
         if draw in record.partitions:
             np.testing.assert_array_equal(record.partitions[draw], stepped.labels)
         if draw in record.snapshots:
-            np.testing.assert_equal(record.snapshots[draw], (np.bincount(stepped.labels), stepped._state.statistics()))
+            np.testing.assert_equal(
+                record.snapshots[draw], (np.bincount(stepped.labels), stepped.sampler.state.statistics())
+            )
 
 
 def test_keep_thins_the_partitions_and_nothing_else():

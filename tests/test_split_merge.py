@@ -44,7 +44,7 @@ def exact_shares():
 def test_proposals_on_ninety_rows_are_exact(settings, monkeypatch):
     x = np.repeat([-0.9, 0.9], EACH)
     chain = dpfast.Chain(x, dpfast.Gaussian(**PRIOR), dpfast.FiniteDirichlet(2, 1.0), init="one", rng=0)
-    monkeypatch.setattr(chain._plan, "schedule", Schedule([SplitMerge(proposals=16, **settings)], [1]))
+    monkeypatch.setattr(chain.sampler.plan, "schedule", Schedule([SplitMerge(proposals=16, **settings)], [1]))
     entropy = chain.step(40_000).entropy
     bounds = np.array([0.5, 3.5, 20.5]) / (2 * EACH)
     events = entropy[:, np.newaxis] < special.entr(bounds) + special.entr(1 - bounds)

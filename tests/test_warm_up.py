@@ -81,13 +81,13 @@ def test_split_merge_alone_splits_and_merges_big_clusters(n, d, scans):
 
 def test_tuning_is_learned_and_then_frozen():
     chain = dpfast.Chain(groups([2000] * 3, 8, 5)[0], rng=0)
-    assert chain._tuning.chances.min() == 255
+    assert chain.sampler.tuning.chances.min() == 255
     chain.warm_up()
-    tuning, chances = vars(chain._tuning).copy(), chain._tuning.chances.copy()
+    tuning, chances = vars(chain.sampler.tuning).copy(), chain.sampler.tuning.chances.copy()
     assert chances.mean() < 16
     chain.step(50)
-    assert all(value is vars(chain._tuning)[name] for name, value in tuning.items())
-    np.testing.assert_array_equal(chain._tuning.chances, chances)
+    assert all(value is vars(chain.sampler.tuning)[name] for name, value in tuning.items())
+    np.testing.assert_array_equal(chain.sampler.tuning.chances, chances)
 
 
 def test_chains_start_differently():

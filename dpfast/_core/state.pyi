@@ -3,13 +3,13 @@ from typing import Any
 import numpy as np
 
 from dpfast._core.family import Family
-from dpfast.processes import Process
+from dpfast._core.partition_prior import PartitionPrior
 
 class State:
     family: Family
     latent: Any
     generator: np.random.Generator
-    process: Process
+    prior: PartitionPrior
     n_rows: int
     n_clusters: int
     alpha: float
@@ -18,7 +18,7 @@ class State:
     def __init__(
         self,
         family: Family,
-        process: Process,
+        process: Any,
         values: tuple[float, float],
         labels: np.ndarray,
         generator: np.random.Generator,
@@ -38,6 +38,7 @@ class State:
     def cluster_sizes(self) -> np.ndarray: ...
     def clusters(self) -> np.ndarray: ...
     def statistics(self) -> np.ndarray: ...
+    def traced(self) -> list[float]: ...
     def log_joint(self) -> float: ...
 
 class Move:

@@ -9,17 +9,25 @@ from typing import Any
 import numpy as np
 
 from dpfast._core.recorder import Recorder
-from dpfast._mcmc.chain import Chain
+from dpfast._mcmc.sampler import Sampler
 from dpfast._mcmc.trace import Trace
 
 PARTITION_BYTES = 2**28  # over all chains, by default
 SNAPSHOT_BYTES = 2**27
+FEWEST_PARTITIONS, FEWEST_SNAPSHOTS = 4, 8  # of a chain, however large they are
+SPARE_CLUSTERS = 8  # beyond those that warm-up found, in estimates of memory
 ENTRY_BYTES = 200  # what Python adds to each array that a dict holds
 
 
 def stride_for(draws: int, most: int) -> int:
     """Return the least power of two at which draws 0, stride, 2 stride, ... number at most `most`."""
     return 1 << (max(1, -(-draws // most)) - 1).bit_length()
+
+
+def snapshot_budget(n_chains: int, n_clusters: int, n_statistics: int) -> int:
+    """Return how many snapshots of this size each chain may keep."""
+    snapshot_bytes = 8 * n_clusters * (n_statistics + 1) + 2 * ENTRY_BYTES
+    return max(FEWEST_SNAPSHOTS, SNAPSHOT_BYTES // (n_chains * snapshot_bytes))
 
 
 def label_type(n_clusters: int) -> np.dtype:
@@ -41,13 +49,12 @@ class Record:
     snapshots: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
-    def sized_for(cls, chains: list[Chain], keep: int | None) -> Record:
-        state = max((chain._state for chain in chains), key=lambda state: state.n_clusters)
-        room = state.n_clusters + 8
+    def sized_for(cls, chains: list[Sampler], keep: int | None) -> Record:
+        state = max((chain.state for chain in chains), key=lambda state: state.n_clusters)
+        room = state.n_clusters + SPARE_CLUSTERS
         partition = state.n_rows * label_type(room).itemsize + ENTRY_BYTES
-        keep = keep or max(4, PARTITION_BYTES // (len(chains) * partition))
-        snapshot = 8 * room * (len(state.family.statistic_columns) + 1) + 2 * ENTRY_BYTES
-        return cls(keep, min(keep, max(8, SNAPSHOT_BYTES // (len(chains) * snapshot))))
+        keep = keep or max(FEWEST_PARTITIONS, PARTITION_BYTES // (len(chains) * partition))
+        return cls(keep, min(keep, snapshot_budget(len(chains), room, len(state.family.statistic_columns))))
 
     @property
     def trace(self) -> Trace:
@@ -65,12 +72,12 @@ class Record:
         """Return the strides of the partitions and of the snapshots, in a record of so many draws."""
         return stride_for(draws, self.max_partitions), stride_for(draws, self.max_snapshots)
 
-    def fill(self, chain: Chain, start: int, count: int, thin: int) -> None:
+    def fill(self, chain: Sampler, start: int, count: int, thin: int) -> None:
         """Run the chain through draws start..start + count - 1, keeping those that a record so long would."""
         end = start + count
         strides = self.strides(end)
-        recorder = Recorder(chain._state, start, end, *strides)
-        self.traces = [chain._run(count, thin, recorder)]
+        recorder = Recorder(chain.state, start, end, *strides)
+        self.traces = [chain.run(count, thin, recorder)]
         with_labels, with_clusters = (range(start + -start % stride, end, stride) for stride in strides)
         self.partitions = dict(zip(with_labels, recorder.partitions(), strict=False))  # a stopped chain gives fewer
         self.snapshots = dict(zip(with_clusters, recorder.snapshots(), strict=False))

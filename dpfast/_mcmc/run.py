@@ -14,9 +14,11 @@ import numpy as np
 
 from dpfast._common import checks
 from dpfast._common.notices import ProgressBar, is_interactive
-from dpfast._mcmc.chain import Chain, paced
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.record import ENTRY_BYTES, Record
+from dpfast._mcmc.sampler import Sampler, paced
+from dpfast._mcmc.saved_chain import SavedChain
+from dpfast._mcmc.warmup import warm_up
 
 TRACE_BYTES = 48  # a draw
 
@@ -25,7 +27,7 @@ TRACE_BYTES = 48  # a draw
 class Run:
     """Chains of one problem, and their draws so far. Every record has the same number."""
 
-    chains: list[Chain]
+    chains: list[Sampler]
     thin: int
     records: list[Record] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)  # of `sample`: a checkpoint resumes only under the same
@@ -36,27 +38,23 @@ class Run:
 
     @property
     def problem(self) -> Problem:
-        return self.chains[0]._problem
+        return self.chains[0].problem
 
     def proposals(self) -> np.ndarray:
         """Return the splits proposed and accepted since warm-up, then the merges."""
-        return np.sum([chain._counts + chain._plan.counts() for chain in self.chains], axis=0)
+        return np.sum([chain.proposal_counts() for chain in self.chains], axis=0)
 
     def copy(self) -> Run:
         """Return a run that advances apart from this one."""
-        chains = [restored(own_state(chain), self.problem) for chain in self.chains]
+        chains = [Sampler.restored(chain.saved(), self.problem) for chain in self.chains]
         return Run(chains, self.thin, [record.copy() for record in self.records], self.settings)
 
 
-def own_state(chain: Chain) -> dict[str, Any]:
-    """Return a chain's state, less the problem that it shares with the others."""
-    return {name: value for name, value in chain.__getstate__().items() if name != "problem"}
+def own_state(chain: Sampler) -> Any:
+    return chain.saved()
 
 
-def restored(state: dict[str, Any], problem: Problem) -> Chain:
-    chain = Chain.__new__(Chain)
-    chain.__setstate__(state | {"problem": problem})
-    return chain
+restored = Sampler.restored
 
 
 def check_memory(problem: Problem, chains: int, draws: int, keep: int | None, hyper_bytes: float = 0) -> None:
@@ -117,7 +115,7 @@ class Driver:
     def _warm_up(self, run: Run, warmup: int | None, keep: int | None, pool: Executor, bar: ProgressBar) -> None:
         bar.begin("warm-up", len(run.chains), "chain")
         try:
-            run.chains, _ = self._each(run, partial(Chain.warm_up, n=warmup), pool, bar.show)
+            run.chains, _ = self._each(run, partial(warm_up, iterations=warmup), pool, bar.show)
         except BaseException:
             _stop(run)
             raise
@@ -126,7 +124,7 @@ class Driver:
 
     def _batch(self, run: Run, count: int, pool: Executor, bar: ProgressBar) -> None:
         """Add `count` draws to every record or to none, and leave each chain at its record's last draw."""
-        start, states, result = run.n_draws, [own_state(chain) for chain in run.chains], None
+        start, states, result = run.n_draws, [chain.saved() for chain in run.chains], None
         job = partial(_draw, blank=run.records[0].blank(), start=start, count=count, thin=run.thin)
         try:
             result = self._each(run, job, pool, lambda done: bar.add(0))
@@ -134,19 +132,19 @@ class Driver:
         except BaseException:
             if result is None:  # the old chains stay stopped, so a job that starts late ends at once
                 _stop(run)
-                run.chains = [restored(state, run.problem) for state in states]
+                run.chains = [Sampler.restored(state, run.problem) for state in states]
             else:
                 _commit(run, *result, start)
             raise
 
     def _each(
-        self, run: Run, job: Callable[[Chain], Any], pool: Executor, tick: Callable[[int], None]
-    ) -> tuple[list[Chain], list[Any]]:
+        self, run: Run, job: Callable[[Sampler], Any], pool: Executor, tick: Callable[[int], None]
+    ) -> tuple[list[Sampler], list[Any]]:
         """Do the job on every chain. Return the chains as it left them, and its results."""
         futures = []
         try:
             for chain in run.chains:
-                chain._threads = max(1, self.threads // len(run.chains))
+                chain.threads = max(1, self.threads // len(run.chains))
                 futures.append(pool.submit(job if self.executor is None else partial(_elsewhere, job), chain))
             while True:
                 done, waiting = wait(futures, 0.1, FIRST_EXCEPTION)
@@ -162,7 +160,7 @@ class Driver:
         results = [future.result() for future in futures]
         if self.executor is None:
             return run.chains, results
-        return [restored(state, run.problem) for state, _ in results], [result for _, result in results]
+        return [Sampler.restored(state, run.problem) for state, _ in results], [result for _, result in results]
 
     @contextmanager
     def _pool(self, run: Run) -> Iterator[Executor]:
@@ -184,28 +182,28 @@ def available_cores() -> int:
 
 def _hyper_bytes(run: Run) -> float:
     """Return what the family's hyperparameters add to a draw: they are stored whenever they change."""
-    family, tuning = run.chains[0]._state.family, run.chains[0]._tuning
+    family, tuning = run.chains[0].state.family, run.chains[0].tuning
     return 8 * family.n_hyper * family.learns * min(1, run.thin * tuning.rounds / tuning.hyper_period)
 
 
 def _stop(run: Run) -> None:
     for chain in run.chains:
-        chain._stop()
+        chain.stop()
 
 
-def _commit(run: Run, chains: list[Chain], later: list[Record], start: int) -> None:
+def _commit(run: Run, chains: list[Sampler], later: list[Record], start: int) -> None:
     run.chains = chains
     for record, new in zip(run.records, later, strict=True):
         record.absorb(new, start)
 
 
-def _draw(chain: Chain, blank: Record, start: int, count: int, thin: int) -> Record:
+def _draw(chain: Sampler, blank: Record, start: int, count: int, thin: int) -> Record:
     record = blank.blank()
     record.fill(chain, start, count, thin)
     return record
 
 
-def _elsewhere(job: Callable[[Chain], Any], chain: Chain) -> tuple[dict[str, Any], Any]:
+def _elsewhere(job: Callable[[Sampler], Any], chain: Sampler) -> tuple[SavedChain, Any]:
     """Do a job in what may be another process, and send back all but the data."""
     result = job(chain)
-    return own_state(chain), result
+    return chain.saved(), result

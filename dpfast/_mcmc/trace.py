@@ -6,12 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpfast._core.state import State
+
+TRACE_COLUMNS = "n_clusters", "entropy", "alpha", "sigma", "log_joint", "hyper_row"
+
+
+def trace_row(state: State, log_jacobian: float, hyper_row: int) -> np.ndarray:
+    """Return a row of `Trace.table`, for a state that no `Schedule` runs."""
+    row = np.append(state.traced(), hyper_row)
+    row[TRACE_COLUMNS.index("log_joint")] += log_jacobian
+    return row
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
     """What a chain records at each draw. Every attribute has shape (draws,)."""
 
-    table: np.ndarray  # the columns of `Schedule.run`
+    table: np.ndarray  # its columns are TRACE_COLUMNS
     hypers: np.ndarray
 
     @property
@@ -53,5 +64,6 @@ class Trace:
             repeats = int(bool(hypers) and np.array_equal(hypers[-1][-1:], trace.hypers[:1]))
             table[start : start + len(trace.table), 5] += used - repeats
             start, used = start + len(trace.table), used + len(trace.hypers) - repeats
-            hypers += [trace.hypers[repeats:]] * (len(trace.hypers) > repeats)
+            if len(trace.hypers) > repeats:
+                hypers.append(trace.hypers[repeats:])
         return cls(table, np.concatenate(hypers or [traces[0].hypers]))

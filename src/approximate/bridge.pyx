@@ -9,14 +9,14 @@ clusters of the first rows. The caller supplies that last factor.
 import numpy as np
 
 cimport cython
-from libc.math cimport log
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport Family
+from dpfast._core.seating cimport draw_seat, take_seat, weigh_seats
 from dpfast._core.state cimport Move, State
-from dpfast._core.variates cimport bits_of, uniform
-from dpfast._core.vector cimport TILE, vector
+from dpfast._core.variates cimport bits_of
+from dpfast._core.vector cimport TILE
 
 
 def step_prior(Family family not None, generator, Py_ssize_t steps=1):
@@ -62,7 +62,7 @@ cdef class Bridge(Move):
         for row in range(self.low, self.seated.n_rows):
             self.seat(state, self.seated, row, &log_weight)
         self.record[self.done, 0], self.record[self.done, 1] = log_weight, n_clusters
-        self.record[self.done, 2], self.record[self.done, 3] = state.alpha, state.sigma
+        self.record[self.done, 2], self.record[self.done, 3] = state.prior.alpha, state.prior.sigma
         self.done += 1
         return 0
 
@@ -73,7 +73,7 @@ cdef class Bridge(Move):
         if state.family.n_hyper:
             memcpy(&self.seated.family.hyper[0], &state.family.hyper[0], state.family.n_hyper * sizeof(double))
             self.seated.family.prepare()
-        self.seated.alpha, self.seated.sigma = state.alpha, state.sigma
+        self.seated.prior.alpha, self.seated.prior.sigma = state.prior.alpha, state.prior.sigma
         self.seated.reserve(count)
         if self.low and not self.follows:
             memcpy(self.seated.cluster(0), state.cluster(0), (count + 1) * state.width * sizeof(double))
@@ -103,36 +103,18 @@ cdef class Bridge(Move):
         return self.slots[slot]
 
     cdef inline int seat(self, State state, State seated, int row, double* log_weight) except -1 nogil:
-        cdef int[TILE] own, chosen
-        cdef double[TILE] shift, total, uniforms
-        cdef Py_ssize_t slot, count = seated.n_clusters
-        cdef int lane
-        for lane in range(TILE):
-            own[lane], uniforms[lane] = -1, 0
-        for slot in range(count):
-            seated.masses[slot] = seated.sizes[slot] - seated.sigma
-        seated.masses[count] = seated.opening(count)
-        count += seated.masses[count] > 0
+        cdef int slot
         if self.imputes:
             seated.family.forget(row)
-        seated.family.load(&row, 1)
-        seated.family.score(seated.cluster(0), seated.width, count, own, &seated.scores[0])
-        vector.normalise(&seated.scores[0], count, shift, &seated.weights[0])
-        vector.total(&seated.weights[0], &seated.masses[0], count, total)
-        log_weight[0] += shift[0] + log(total[0])
-
+        log_weight[0] += weigh_seats(seated, row)
         if self.follows:
             slot = self.followed(state, row)
             state.family.load(&row, 1)
             state.family.shift(seated.cluster(slot), 0, 1)
         else:
-            uniforms[0] = uniform(state.rng)
-            vector.choose(&seated.weights[0], &seated.masses[0], count, uniforms, chosen)
-            slot = chosen[0]
+            slot = draw_seat(seated)
             if self.imputes:
                 seated.family.impute(row, seated.cluster(slot), state.rng)
                 seated.family.load(&row, 1)
             seated.family.shift(seated.cluster(slot), 0, 1)
-        seated.names[row] = seated.name_of[slot]
-        seated.sizes[slot] += 1
-        return seated.open() if slot == seated.n_clusters else 0
+        return take_seat(seated, row, slot)

@@ -90,9 +90,8 @@ cdef class Schedule:
                     if size:
                         memcpy(&hypers[used, 0], &state.family.hyper[0], size)
                     used += 1
-                trace[draw, 0], trace[draw, 1] = state.n_clusters, state.entropy()
-                trace[draw, 2], trace[draw, 3] = state.alpha, state.sigma
-                trace[draw, 4], trace[draw, 5] = state.log_density(), used - 1
+                state.trace(&trace[draw, 0])
+                trace[draw, 5] = used - 1
                 if observer is not None:
                     observer.run(state)
                 draw += 1

@@ -8,11 +8,13 @@ cimport cython
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport Family
+from dpfast._core.partition_prior cimport PartitionPrior
 
 
 @cython.final
 cdef class State:
     cdef readonly Family family
+    cdef readonly PartitionPrior prior
     cdef public object latent           # the arrays in which `family` keeps its latent values
     cdef readonly object generator
     cdef bitgen_t* rng
@@ -31,22 +33,17 @@ cdef class State:
     cdef const double[:, ::1] background  # by name: the statistics of the rows held elsewhere
     cdef public bint stopping           # set from another thread: moves return early, at a valid partition
 
-    # p(partition) = V(n, K) Π Γ(size - σ) / Γ(1 - σ), with V(n, K + 1) / V(n, K) = α + σ K or from a table.
-    cdef readonly object process
-    cdef readonly double alpha, sigma
-    cdef const double[::1] log_v
-    cdef bint has_table
-
     cdef double* cluster(self, Py_ssize_t slot) noexcept nogil
-    cdef double opening(self, Py_ssize_t n_clusters) noexcept nogil  # V(n, K + 1) / V(n, K)
     cdef int reserve(self, Py_ssize_t n_clusters) except -1 nogil    # invalidates pointers into the state
     cdef int open(self) except -1 nogil                              # occupy the empty slot; may `reserve`
     cdef void close(self, Py_ssize_t slot) noexcept nogil            # the last cluster takes its slot
+    cdef void swap(self, Py_ssize_t one, Py_ssize_t other) noexcept nogil  # two clusters change slots
     cdef void recount(self) noexcept nogil                           # rebuild from the rows; loads tiles
     cdef void refresh_all(self) noexcept nogil
     cdef void settle(self) noexcept nogil                            # refresh the drifted clusters
     cdef double entropy(self) noexcept nogil
     cdef double log_density(self) noexcept nogil
+    cdef void trace(self, double* row) noexcept nogil                # see `traced`
 
 
 cdef class Move:

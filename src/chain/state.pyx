@@ -3,10 +3,9 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, exp, log
+from libc.math cimport log
 from libc.string cimport memcpy, memset
 
-from dpfast._core.special cimport log_gamma, log_rising
 from dpfast._core.variates cimport bits_of
 from dpfast._core.vector cimport TILE
 
@@ -24,11 +23,13 @@ cdef class State:
                  background=None):
         """Start from labels that use all of 0..K-1; `statistics` restores those of an earlier state.
 
+        `process` is one of dpfast.processes, with its α and σ in `values`, or else a `PartitionPrior` for this state.
+
         With `sizes`, the rows are only some of those that `sizes` and `statistics` count, and `background` is the
         clusters of the others. All three go by label, and labels may be unused. Moves that change one row at a
         time are then exact given those other rows; split-merge is not.
         """
-        self.family, self.process, self.generator, self.rng = family, process, generator, bits_of(generator)
+        self.family, self.generator, self.rng = family, generator, bits_of(generator)
         self.n_rows, self.width = family.n_rows, family.width
         names = np.array(labels, np.intc)
         if sizes is None:
@@ -40,7 +41,7 @@ cdef class State:
             raise ValueError("the labels, sizes and background do not match")
         self.n_total, self.background = sizes.sum(), background
         self.names, self.empty = names, np.zeros(self.width)
-        self.alpha, self.sigma = values
+        self.prior = process if isinstance(process, PartitionPrior) else PartitionPrior(process, values, self.n_total)
         self.slot_of = self.name_of = np.empty(0, np.intc)
         self.sizes, self.drifted, self.table = np.empty(0, np.int64), np.empty(0, np.uint8), np.empty((0, self.width))
         self.reserve(len(sizes))
@@ -53,13 +54,18 @@ cdef class State:
             self.refresh_all()
         for slot in np.flatnonzero(sizes == 0)[::-1]:
             self.close(slot)
+        self.prior.begin(names, self.slot_names())
+
+    @property
+    def alpha(self):
+        return self.prior.alpha
+
+    @property
+    def sigma(self):
+        return self.prior.sigma
 
     def update_process(self):
-        """Take the process's own step, in Python, on its parameters."""
-        values = self.process.update((self.alpha, self.sigma), self.cluster_sizes(), self.n_total, self.generator)
-        self.alpha, self.sigma = values
-        if self.has_table:
-            self.log_v = self.process.log_v_table(self.n_total, values, self.capacity + 1)
+        self.prior.update(self.slot_names(), self.cluster_sizes(), self.generator)
 
     def set_family(self, Family family not None):
         """Read other values for the same rows."""
@@ -120,22 +126,18 @@ cdef class State:
     def statistics(self):
         return self.clusters().take(self.family.statistic_columns, axis=1)
 
+    def traced(self):
+        """Return what a trace records: the number of clusters, their entropy, α, σ and `log_joint`."""
+        cdef double[5] row
+        self.trace(row)
+        return row
+
     def log_joint(self):
         """Return log p(rows, partition), in the units that the family reads."""
         return self.log_density()
 
     cdef double* cluster(self, Py_ssize_t slot) noexcept nogil:
         return &self.table[slot, 0]
-
-    cdef double opening(self, Py_ssize_t n_clusters) noexcept nogil:
-        cdef double weight = self.alpha + self.sigma * n_clusters
-        if n_clusters == 0:
-            return 1
-        if not self.has_table:
-            return weight if self.sigma >= 0 or weight > 1e-9 * self.alpha else 0
-        if self.log_v[n_clusters] == -INFINITY:  # a start outside the support
-            return 0
-        return exp(self.log_v[n_clusters + 1] - self.log_v[n_clusters])
 
     cdef int reserve(self, Py_ssize_t n_clusters) except -1 nogil:
         if n_clusters + 2 > self.capacity:
@@ -148,16 +150,14 @@ cdef class State:
             raise MemoryError(f"{n_clusters:,} clusters of {self.width * 8:,} bytes each are over the limit of "
                               f"{MAX_TABLE_BYTES >> 30} GiB a chain: use fewer columns, or another init")
         capacity = n_clusters + n_clusters // 2 + 8
-        log_v = self.process.log_v_table(self.n_total, (self.alpha, self.sigma), capacity + 1)
+        self.prior.reserve(capacity)
         table, sizes = lengthened(self.table, capacity), lengthened(self.sizes, capacity)
         unused = np.arange(self.capacity, capacity, dtype=np.intc)
         self.scores, self.weights, self.masses = np.zeros((3, capacity * TILE))
         self.slot_of, self.name_of = np.append(self.slot_of, unused), np.append(self.name_of, unused)
         self.table, self.sizes, self.drifted = table, sizes, lengthened(self.drifted, capacity)
         self.table_array, self.size_array = table, sizes
-        self.capacity, self.has_table = capacity, log_v is not None
-        if self.has_table:
-            self.log_v = log_v
+        self.capacity = capacity
 
     cdef int open(self) except -1 nogil:
         self.n_clusters += 1
@@ -174,6 +174,19 @@ cdef class State:
             self.slot_of[self.name_of[slot]], self.slot_of[self.name_of[last]] = slot, last
         memcpy(self.cluster(last), &self.empty[0], self.width * sizeof(double))
         self.sizes[last], self.n_clusters = 0, last
+
+    cdef void swap(self, Py_ssize_t one, Py_ssize_t other) noexcept nogil:
+        cdef Py_ssize_t at
+        cdef double* first = self.cluster(one)
+        cdef double* second = self.cluster(other)
+        if one == other:
+            return
+        for at in range(self.width):
+            first[at], second[at] = second[at], first[at]
+        self.sizes[one], self.sizes[other] = self.sizes[other], self.sizes[one]
+        self.drifted[one], self.drifted[other] = self.drifted[other], self.drifted[one]
+        self.name_of[one], self.name_of[other] = self.name_of[other], self.name_of[one]
+        self.slot_of[self.name_of[one]], self.slot_of[self.name_of[other]] = one, other
 
     cdef void recount(self) noexcept nogil:
         cdef Py_ssize_t slot, first = 0
@@ -211,15 +224,14 @@ cdef class State:
 
     cdef double log_density(self) noexcept nogil:
         cdef Py_ssize_t slot
-        cdef double openings = 1, total = -self.n_clusters * log_gamma(1 - self.sigma)
-        total += self.log_v[self.n_clusters] if self.has_table else -log_rising(self.alpha + 1, self.n_total - 1)
+        cdef double total = self.prior.log_density(&self.name_of[0], &self.sizes[0], self.n_clusters)
         for slot in range(self.n_clusters):
-            total += self.family.log_marginal(self.cluster(slot)) + log_gamma(self.sizes[slot] - self.sigma)
-            if not self.has_table:
-                openings *= self.opening(slot)
-                if not 1e-50 < openings < 1e50:
-                    total, openings = total + log(openings), 1
-        return total + log(openings)
+            total += self.family.log_marginal(self.cluster(slot))
+        return total
+
+    cdef void trace(self, double* row) noexcept nogil:
+        row[0], row[1] = self.n_clusters, self.entropy()
+        row[2], row[3], row[4] = self.prior.alpha, self.prior.sigma, self.log_density()
 
 
 cdef object lengthened(old, Py_ssize_t length):

@@ -4,9 +4,10 @@ import numpy as np
 
 cimport cython
 
+from dpfast._core.seating cimport draw_seat, take_seat, weigh_seats
 from dpfast._core.state cimport Move, State
-from dpfast._core.variates cimport below, uniform
-from dpfast._core.vector cimport TILE, vector
+from dpfast._core.variates cimport below
+from dpfast._core.vector cimport TILE
 
 
 @cython.final
@@ -78,47 +79,30 @@ cdef class Imputation(Move):
     cdef int run(self, State state) except -1 nogil:
         cdef Py_ssize_t at = below(state.rng, self.spacing)
         while at < self.rows.shape[0] and not state.stopping:
-            visit(state, self.rows[at])
+            reseat(state, self.rows[at])
             at += self.spacing
         return 0
 
 
-cdef int visit(State state, int row) except -1 nogil:
-    cdef int[TILE] own, chosen
-    cdef double[TILE] shift, uniforms
-    cdef Py_ssize_t slot = state.slot_of[state.names[row]], count, choices
-    cdef int lane
-    cdef bint sound = True
+cdef int reseat(State state, int row) except -1 nogil:
+    cdef Py_ssize_t slot = state.slot_of[state.names[row]]
+    cdef bint is_accurate = True
     state.family.load(&row, 1)
     state.sizes[slot] -= 1
     state.drifted[slot] = True
+    state.prior.leave(row, state.names[row], state.sizes[slot])
     if state.sizes[slot]:
-        sound = state.family.shift(state.cluster(slot), 0, -1)
+        is_accurate = state.family.shift(state.cluster(slot), 0, -1)
     else:
         state.close(slot)
-    count = state.n_clusters
-    if not sound:
-        state.names[row] = state.name_of[count]  # rebuilt into the empty slot, which is then cleared
+    if not is_accurate:
+        state.names[row] = state.name_of[state.n_clusters]  # rebuilt into the empty slot, which is then cleared
         state.recount()
 
-    for lane in range(TILE):
-        own[lane], uniforms[lane] = -1, 0
-    uniforms[0] = uniform(state.rng)
-    for slot in range(count):
-        state.masses[slot] = state.sizes[slot] - state.sigma
-    state.masses[count] = state.opening(count)
     state.family.forget(row)
-    state.family.load(&row, 1)
-    state.family.score(state.cluster(0), state.width, count + 1, own, &state.scores[0])
-    choices = count + (state.masses[count] > 0)
-    vector.normalise(&state.scores[0], choices, shift, &state.weights[0])
-    vector.choose(&state.weights[0], &state.masses[0], choices, uniforms, chosen)
-
-    slot = chosen[0]
+    weigh_seats(state, row)
+    slot = draw_seat(state)
     state.family.impute(row, state.cluster(slot), state.rng)
     state.family.load(&row, 1)
     state.family.shift(state.cluster(slot), 0, 1)
-    state.names[row] = state.name_of[slot]
-    state.sizes[slot] += 1
-    state.drifted[slot] = True
-    return state.open() if slot == count else 0
+    return take_seat(state, row, slot)

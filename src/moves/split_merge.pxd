@@ -19,6 +19,7 @@ cdef class SplitMerge(Move):
     cdef unsigned char[::1] sides   # beside `members`: 0 with the first anchor, 1 with the second
     cdef double[:, ::1] clusters    # the two parts, a frozen copy of them, and their union
     cdef double[2] sizes
+    cdef int[2] names               # of the anchors' clusters
     cdef double log_proposal
     cdef Py_ssize_t marked          # the first members, while their names are complemented to show them taken
 

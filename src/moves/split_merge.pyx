@@ -18,7 +18,7 @@ cimport cython
 from libc.math cimport INFINITY, log
 from libc.string cimport memcpy
 
-from dpfast._core.special cimport log_gamma
+from dpfast._core.partition_prior cimport mass
 from dpfast._core.variates cimport below, exponential, uniform
 from dpfast._core.vector cimport TILE, vector
 
@@ -84,13 +84,15 @@ cdef class SplitMerge(Move):
         cdef double log_uniform = -exponential(state.rng), gain = 0, log_ratio = 0, log_s = 0, log_t = 0
         cdef double least = log(self.survival)
         cdef Py_ssize_t count, done = 2, end, checkpoint = 16
+        self.names[0], self.names[1] = state.names[first], state.names[second]
         self.splits += splits
         self.merges += not splits
-        if state.stopping or (splits and state.opening(state.n_clusters) == 0):
+        if state.stopping or (splits and state.prior.opening(state.n_clusters) == 0):
             return False
         if not splits:
             gain = self.log_gain(state, state.cluster(one), state.cluster(other), state.sizes[one], state.sizes[other],
                                  False)
+            gain += state.prior.log_split_excess(self.names[0], self.names[1], state.n_clusters - 1, state.rng)
             if not log_uniform < -gain:  # q is at most 1
                 return False
 
@@ -132,6 +134,7 @@ cdef class SplitMerge(Move):
         if splits:
             gain = self.log_gain(state, &self.clusters[PARTS, 0], &self.clusters[PARTS + 1, 0], self.sizes[0],
                                  self.sizes[1], True)
+            gain += state.prior.log_split_excess(self.names[0], self.names[0], state.n_clusters, state.rng)
             if not (log_uniform < log_s and log_uniform < gain - self.log_proposal + log_t):
                 return False
             self.commit_split(state, count)
@@ -164,7 +167,9 @@ cdef class SplitMerge(Move):
         """Make each part its anchor alone."""
         cdef int side
         state.family.load(&self.members[0], 2)
+        state.prior.begin_parts(self.names[0], self.names[1])
         for side in range(2):
+            state.prior.add_to_part(self.members[side], side)
             memcpy(&self.clusters[PARTS + side, 0], &state.empty[0], state.width * sizeof(double))
             state.family.shift(&self.clusters[PARTS + side, 0], side, 1)
             self.sizes[side], self.sides[side] = 1, side
@@ -185,12 +190,12 @@ cdef class SplitMerge(Move):
         cdef int[TILE] own
         cdef double[TILE] shift
         cdef double[2 * TILE] weights
-        cdef double[2] masses
+        cdef double[2] masses, row_masses
         cdef double* parts = &self.clusters[PARTS, 0]
         cdef bint in_place = end - start <= TILE and not again
         cdef int lane, count = 0, side, second_name = state.names[self.members[1]]
         cdef double first, second, product = 1, log_proposal = self.log_proposal
-        masses[0], masses[1] = self.sizes[0] - state.sigma, self.sizes[1] - state.sigma
+        masses[0], masses[1] = mass(state.prior, self.sizes[0]), mass(state.prior, self.sizes[1])
         self.work += end - start + 8
         if not in_place:
             memcpy(&self.clusters[FROZEN, 0], parts, 2 * state.width * sizeof(double))
@@ -204,8 +209,10 @@ cdef class SplitMerge(Move):
             state.family.score(parts if in_place else &self.clusters[FROZEN, 0], state.width, 2, own, weights)
             vector.normalise(weights, 2, shift, weights)
             for lane in range(count):
-                first = (masses[0] - (own[lane] == 0)) * weights[lane]
-                second = (masses[1] - (own[lane] == 1)) * weights[TILE + lane]
+                row_masses[0], row_masses[1] = masses[0] - (own[lane] == 0), masses[1] - (own[lane] == 1)
+                if state.prior.by_row and not again:
+                    state.prior.weigh_parts(self.members[start + lane], row_masses)
+                first, second = row_masses[0] * weights[lane], row_masses[1] * weights[TILE + lane]
                 if rule == DRAW:
                     side = uniform(state.rng) * (first + second) < second
                 elif rule == FOLLOW:
@@ -218,6 +225,8 @@ cdef class SplitMerge(Move):
                     log_proposal, product = log_proposal + log(product), 1
                 self.sides[start + lane] = side
                 self.sizes[side] += 1
+                if state.prior.by_row:
+                    state.prior.add_to_part(self.members[start + lane], side)
                 if in_place and count <= 2:
                     state.family.shift(parts + side * state.width, lane, 1)
                 else:
@@ -232,15 +241,12 @@ cdef class SplitMerge(Move):
                          double second_size, bint splits) noexcept nogil:
         """Return log p(split) / p(merged) for two clusters, and leave their union in its row."""
         cdef double* both = &self.clusters[UNION, 0]
-        cdef double sigma = state.sigma
         self.work += 8
         memcpy(both, first, state.width * sizeof(double))
         state.family.merge(both, second, 1)
         state.family.refresh(both)
         return (state.family.log_marginal(first) + state.family.log_marginal(second) - state.family.log_marginal(both)
-                + log_gamma(first_size - sigma) + log_gamma(second_size - sigma)
-                - log_gamma(first_size + second_size - sigma) - log_gamma(1 - sigma)
-                + log(state.opening(state.n_clusters - (not splits))))
+                + state.prior.log_split(first_size, second_size, state.n_clusters - (not splits)))
 
     cdef int commit_split(self, State state, Py_ssize_t count) except -1 nogil:
         cdef int[2] slots
@@ -251,6 +257,7 @@ cdef class SplitMerge(Move):
         for at in range(2):
             memcpy(state.cluster(slots[at]), &self.clusters[PARTS + at, 0], state.width * sizeof(double))
             state.sizes[slots[at]], state.drifted[slots[at]] = <long long>self.sizes[at], True
+        state.prior.split(state.name_of[slots[0]], state.name_of[slots[1]])
         self.accepted_splits += 1
         return state.open()
 
@@ -262,5 +269,6 @@ cdef class SplitMerge(Move):
             state.names[self.members[at]] = name
         memcpy(state.cluster(slot), &self.clusters[UNION, 0], state.width * sizeof(double))
         state.sizes[slot], state.drifted[slot] = count, False
+        state.prior.merge(name, state.name_of[other])
         self.accepted_merges += 1
         state.close(other)

@@ -17,9 +17,10 @@ from dpfast._core import mixture
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.search import Search
 from dpfast._core.state import State
-from dpfast._mcmc import uncollapsed
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.schedule import Tuning, proposer, upkeep
+from dpfast._mcmc.schedule import Tuning, proposer
+from dpfast._mcmc.steps import conditional_steps
+from dpfast._mcmc.warmup import uncollapsed
 from dpfast._mcmc.warmup.starts import cells, compact
 
 GROWTH = 4
@@ -27,6 +28,13 @@ MAX_ROUNDS = 50
 INTERVAL_POINTS = 8
 MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
+
+
+def find_start(
+    problem: Problem, rng: np.random.Generator, watch: Callable[[State], None] = lambda state: None
+) -> State:
+    """Return a state in the posterior's main mode. `watch` sees each state before work on it, and may raise."""
+    return Seeker(problem, rng, watch).find(None)
 
 
 class Seeker:
@@ -105,7 +113,7 @@ class Seeker:
         # Groups that overlap come apart only after many scans of many rows: take those where they are cheap.
         guide = proposer(part, scans=4 + int(min(part.n_rows / 500, 80 / part.model.costs.score)))
         guide.pilot = max(guide.pilot, min(part.n_rows // 32, 4096))
-        search, steps = Search(guide), [move for move, _ in upkeep(part, state, tuning)]
+        search, steps = Search(guide), [step.move for step in conditional_steps(part, state)]
         if state.n_clusters > part.n_rows // 4:
             # Hyperparameters fitted to a cloud would hold it together: let it condense under the initial ones.
             self.watch(state)

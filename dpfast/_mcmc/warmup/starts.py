@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dpfast._core import mixture
-from dpfast._mcmc import uncollapsed
 from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.warmup import uncollapsed
 
 
 def compact(labels: np.ndarray) -> np.ndarray:

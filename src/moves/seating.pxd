@@ -1,0 +1,41 @@
+# Seating one row that is in no cluster: what imputation and the evidence's bridge share.
+
+from libc.math cimport log
+
+from dpfast._core.state cimport State
+from dpfast._core.variates cimport uniform
+from dpfast._core.vector cimport TILE, vector
+
+
+cdef inline double weigh_seats(State state, int row) noexcept nogil:
+    """Weigh each cluster, and a new one, for the row as the family reads it. Return the log of the weights' sum."""
+    cdef int[TILE] nobody = [-1, -1, -1, -1, -1, -1, -1, -1]
+    cdef double[TILE] shift, total
+    cdef Py_ssize_t count = state.n_clusters
+    state.prior.row_masses(row, -1, &state.name_of[0], &state.sizes[0], count, count, &state.masses[0])
+    count += state.masses[count] > 0
+    state.family.load(&row, 1)
+    state.family.score(state.cluster(0), state.width, count, nobody, &state.scores[0])
+    vector.normalise(&state.scores[0], count, shift, &state.weights[0])
+    vector.total(&state.weights[0], &state.masses[0], count, total)
+    return shift[0] + log(total[0])
+
+
+cdef inline int draw_seat(State state) noexcept nogil:
+    """After `weigh_seats`, draw a slot."""
+    cdef int[TILE] chosen
+    cdef double[TILE] uniforms = [uniform(state.rng), 0, 0, 0, 0, 0, 0, 0]
+    cdef Py_ssize_t count = state.n_clusters + (state.masses[state.n_clusters] > 0)
+    vector.choose(&state.weights[0], &state.masses[0], count, uniforms, chosen)
+    return chosen[0]
+
+
+cdef inline int take_seat(State state, int row, int slot) except -1 nogil:
+    """Give a row its label, once its values are in that cluster's statistics. The empty slot opens a cluster."""
+    state.names[row] = state.name_of[slot]
+    state.sizes[slot] += 1
+    state.drifted[slot] = True
+    if slot == state.n_clusters:
+        state.open()
+    state.prior.join(row, state.names[row], state.sizes[slot], state.n_clusters, state.rng)
+    return 0
