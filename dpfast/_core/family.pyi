@@ -13,6 +13,7 @@ class Family:
     is_conjugate: bool
     learns: bool
     has_rounding: bool
+    learns_latent_prior: bool
     def __init__(
         self, n_rows: int, n_statistics: int, n_cached: int = 0, n_parameters: int = 0, hyper: Any = ()
     ) -> None: ...

@@ -14,7 +14,7 @@ from dpfast.priors import Flat, Gamma, Normal, Prior
 
 DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.5)
 MAX_RATIO = 1e45  # of a length in a prior to the data's spread, either way
-SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units
+SCALE_FLOOR = 1e-12  # on the eigenvalues of a learned scale, in standardised units: keeps tied rows' density finite
 
 
 def check_kappa_and_dof(kappa: Any, dof: Any) -> None:
@@ -55,11 +55,11 @@ def default_scale_shape(n_rows: int) -> float:
 
 
 def scale_start_and_prior(
-    scale: Any, dof: float, shape: float, spread: np.ndarray
+    scale: Any, mean: float, shape: float, spread: np.ndarray
 ) -> tuple[Any, tuple[Any, Any, Any] | None]:
-    """`start_and_prior` for the scales of single columns. The default prior has this `shape`, and the mean `dof`."""
+    """`start_and_prior` for the scales of single columns. None is a gamma prior in standardised units."""
     if scale is None:
-        return np.full(len(spread), dof / 2), (shape, shape / dof, np.inf)
+        return np.full(len(spread), mean / 2), (shape, shape / mean, np.inf)
     return start_and_prior(scale, spread)
 
 

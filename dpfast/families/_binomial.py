@@ -72,6 +72,7 @@ class BinomialModel(ScalarModel):
 
     hyper_names = ("b", "a")  # as the kernel's cells are: failures, then successes
     kind = "count"
+    parameter_name = "probability"
 
     trials: int | str
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numbers
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -16,7 +16,7 @@ from dpfast._common.saved import Saved
 from dpfast._common.text import listed
 from dpfast._core import columns
 from dpfast._data.table import Table, as_table
-from dpfast.families._base import Costs, Family, Kind, Marginal, Model, Name, Rows
+from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +136,29 @@ class ColumnsModel(Model):
         parts = tuple(block.model.latent(part, rng) for block, part in zip(self.blocks, rows, strict=True))
         return None if all(part is None for part in parts) else parts
 
+    def renewed_latent(
+        self,
+        rows: Rows,
+        old_rows: Rows,
+        old_latent: Rows,
+        parameters: Callable[[], np.ndarray],
+        labels: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Rows:
+        drawn = cache(lambda: [part for _, part in self._split(parameters(), "n_parameters")])
+
+        def own_parameters(at: int) -> np.ndarray:
+            if not all(block.n_parameters for block in self.blocks):
+                raise TypeError("set_data can change incomplete rows only if every block can draw its parameters")
+            return drawn()[at]
+
+        old_latent = old_latent or [None] * len(self.blocks)
+        parts = tuple(
+            block.model.renewed_latent(rows[at], old_rows[at], old_latent[at], partial(own_parameters, at), labels, rng)
+            for at, block in enumerate(self.blocks)
+        )
+        return None if all(part is None for part in parts) else parts
+
     def kernel(self, rows: Rows, latent: Rows = None) -> columns.Columns:
         parts = zip(self.blocks, rows, latent or [None] * len(self.blocks), strict=True)
         return columns.Columns([block.model.kernel(part, kept) for block, part, kept in parts])
@@ -180,6 +203,16 @@ class ColumnsModel(Model):
 
     def factored_parameters(self, drawn: np.ndarray) -> dict[str, Any]:
         return self._flat([block.model.factored_parameters(part) for block, part in self._split(drawn, "n_parameters")])
+
+    @property
+    def parameter_axes(self) -> Axes:
+        # Names are joined as those of `parameters` are, so each block must bring all of its own.
+        parts = []
+        for block in self.blocks:
+            with np.errstate(all="ignore"):
+                names = block.model.factored_parameters(np.ones((1, block.n_parameters)))
+            parts.append({name: block.model.parameter_axes.get(name) for name in names})
+        return {name: axes for name, axes in self._flat(parts).items() if axes is not None}
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return self._flat([block.model.hyperparameters(part) for block, part in self._split(hyper, "n_hyper")])
@@ -235,7 +268,7 @@ class ColumnsModel(Model):
         ends = np.cumsum([getattr(block, size) for block in self.blocks])
         return zip(self.blocks, map(np.ascontiguousarray, np.split(matrix, ends[:-1], axis=1)), strict=True)
 
-    def _flat(self, parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    def _flat(self, parts: list[dict[str, Any]]) -> dict[str, Any]:
         """Join the blocks' names. One that several share takes the block's columns, unless it has its own."""
         blocks_with = Counter(stem for part in parts for stem in {name.partition("[")[0] for name in part})
         return {

@@ -61,16 +61,9 @@ class CompiledFamily(Model):
     def kernel(self, rows: np.ndarray, latent: None = None) -> family.Family:
         return self.compiled(rows, list(self._settings.values()))
 
-    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
-        """Name what the kernel's `draw` wrote, a row for each cluster."""
-        return {"parameters": drawn} if drawn.shape[1] else {}
-
     def random(self, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a row of data for each row of parameters. Columns must be independent, if any are to be imputed."""
         raise NotImplementedError(f"{type(self).__name__} cannot make or impute data: it has no `random` method")
-
-    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
-        return dict(zip(self.names, rows.T, strict=True))
 
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool

@@ -160,9 +160,6 @@ class CustomModel(Model):
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return _unpacked(hyper, self.shared_shapes)
 
-    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
-        return dict(zip(self.names, rows.T, strict=True))
-
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
     ) -> dict[Name, np.ndarray]:

@@ -11,7 +11,6 @@ from dpfast._core import diagonal
 from dpfast._data.table import Table
 from dpfast.families._arguments import (
     DEFAULT_KAPPA,
-    SCALE_FLOOR,
     bound_mean,
     bound_variance,
     check_hyperparameters,
@@ -73,27 +72,34 @@ class DiagonalGaussian(Family):
             dof=float(self.dof or 3),
             scale=bound_variance(self.scale, fields["spread"], "scale"),
             scale_shape=default_scale_shape(table.n_rows),
+            scale_mean=1.0,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class DiagonalGaussianModel(IndependentModel):
-    """`DiagonalGaussian`, bound to data. `scale` is None for the default prior, stated in standardised units."""
+    """`DiagonalGaussian`, bound to data.
+
+    Where `scale` is None, scale / dof is gamma in standardised units, with `scale_shape` and `scale_mean`.
+    """
 
     kappa: float | Gamma
     dof: float
     scale: Any
     scale_shape: float
+    scale_mean: float = 1.0
 
     n_shared = 1
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> diagonal.Diagonal:
         mean, mean_prior = self._standard_mean()
         kappa, kappa_prior = start_and_prior(self.kappa)
-        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.scale_shape, self.spread)
+        scale, scale_prior = scale_start_and_prior(
+            self.scale, self.scale_mean * self.dof, self.scale_shape, self.spread
+        )
         hyper = np.concatenate([mean, scale[self.columns], [kappa]])
         priors: dict[str, Any] = {"kappa": kappa_prior, "mean": mean_prior, "scale": scale_prior}
-        return diagonal.Diagonal(rows, hyper, self.dof, floor=SCALE_FLOOR, **priors, **self._reading(rows, latent))
+        return diagonal.Diagonal(rows, hyper, self.dof, floor=self.scale_floor, **priors, **self._reading(rows, latent))
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         d, named = len(self.columns), {}

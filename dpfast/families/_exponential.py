@@ -82,6 +82,7 @@ class ExponentialModel(ScalarModel):
 
     hyper_names = ("shape", "rate")
     kind = "continuous"
+    parameter_name = "rate"
 
     units: np.ndarray
     rounding: Rounding
@@ -108,6 +109,11 @@ class ExponentialModel(ScalarModel):
         low = np.maximum(values - reach, 0)
         return np.ascontiguousarray(low + (values + reach - low) * rng.random(rows.shape))
 
+    def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Any:
+        values, reach = rows / self.units, self._widths(rows) / 2
+        low, rate = np.maximum(values - reach, 0), np.maximum(drawn[labels, 1::2], 1 / MAX_RATIO)
+        return low - np.log1p(rng.random(rows.shape) * np.expm1(-rate * (values + reach - low))) / rate
+
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> rates.Exponential:
         widths = None if latent is None else self._widths(rows)
         return rates.Exponential(rows, self.hyper, widths, spread=self.units, latent=latent)
@@ -133,18 +139,15 @@ class ExponentialModel(ScalarModel):
 
     @property
     def description(self) -> str:
-        return super().description + f", {len(self.rounding.columns)} taken as rounded" * bool(self.rounding)
+        return super().description + self.rounding.note
 
     @property
     def costs(self) -> Costs:
         return Costs(2 + 5 * len(self.names), 20 + 55 * len(self.names), 20 + 300 * self.n_learned)
 
     def coarseness(self, clusters: np.ndarray) -> float:
-        widths = self.resolution.copy()
-        for column, _, width in self.rounding.lumps:
-            widths[column] = max(widths[column], width)
         counts, times = clusters[:, :-1:2], clusters[:, 1::2]
-        blur = widths / self.units * counts
+        blur = self.rounding.widest / self.units * counts
         return float(np.average(np.max(blur / (blur + times + 1e-300), axis=1) ** 2, weights=counts.max(axis=1) + 1e-9))
 
     def _widths(self, rows: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dpfast._common.text import plural
 from dpfast._core import gaussian, gaussian_rows
 from dpfast._core.gaussian_prior import GaussianPrior
 from dpfast._data.table import Table
@@ -21,7 +22,7 @@ from dpfast.families._arguments import (
     checked_numbers,
     per_column,
 )
-from dpfast.families._base import Costs, Factored, Family, Kind, Marginal, Model, Name
+from dpfast.families._base import Axes, Costs, Factored, Family, Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
     Subspace,
@@ -30,9 +31,12 @@ from dpfast.families._standardise import (
     typical_rows,
     whole_space,
 )
+from dpfast.families._truncated import draw_in_boxes
 from dpfast.priors import Flat, Gamma, Normal, Prior, Wishart
 
 MAX_COLUMNS = 1024
+SCALE_MEAN = 0.5  # a cluster is expected to hold half of a column's variance
+SCALE_WEIGHT = 7.0  # in rows: a lighter prior on the scale lets a blob of 20 rows split into tight clusters
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,7 +97,7 @@ class Gaussian(Family):
             raise ValueError("resolution needs more rows than columns, or a given scale")
 
         # With few rows for each column, a whole scale matrix cannot be learned.
-        sparse = self.scale is None and n < 3 * space.rank and space.rank > 1
+        spherical = self.scale is None and n < 3 * space.rank and space.rank > 1
         dof = most_dof = self.dof if self.dof is not None else space.rank + 2
         if self.dof is None and self.scale is None:
             # Many columns make a covariance costly to learn: let the clusters pool theirs, as far as they agree.
@@ -115,12 +119,18 @@ class Gaussian(Family):
         mean = bound_mean(space.center if self.mean is None else self.mean, space.center, space.spread)
         # The cap keeps one blob from passing as several groups. Each column adds its own share of that cost.
         kappa = Gamma(0.5, 0.5, min(0.5, max(0.02, space.rank / 400))) if self.kappa is None else self.kappa
-        return GaussianModel(table.names, space, rounding, mean, kappa, scale, sparse, float(dof), float(most_dof))
+        prior = (mean, kappa, scale, spherical, float(dof), float(most_dof), SCALE_MEAN, SCALE_WEIGHT, SCALE_FLOOR)
+        return GaussianModel(table.names, space, rounding, *prior)
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianModel(Model):
-    """`Gaussian`, bound to data. `scale` is None for the default prior, which is stated in standardised units."""
+    """`Gaussian`, bound to data.
+
+    Where `scale` is None, scale / dof has the mean `scale_mean` times the identity in standardised units. It is
+    Wishart with `scale_weight` + d degrees of freedom or, if `spherical`, the identity times a Wishart variate in one
+    dimension. A learned scale is restricted to eigenvalues above `scale_floor`.
+    """
 
     names: tuple[Name, ...]
     space: Subspace
@@ -131,6 +141,9 @@ class GaussianModel(Model):
     spherical: bool
     dof: float
     most_dof: float  # where this is greater, log dof is learned between the two
+    scale_mean: float = 0.5
+    scale_weight: float = 7.0
+    scale_floor: float = 1e-12
 
     @property
     def resolution(self) -> np.ndarray:
@@ -144,6 +157,11 @@ class GaussianModel(Model):
         if not self.rounding and not np.isnan(rows.max()):
             return None
         return starting_values(self.space.coordinates(rows), self._widths(rows), rng)
+
+    def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Any:
+        d, z = self.space.rank, self.space.coordinates(rows)
+        covariances = gaussian_rows.covariances(drawn, d)
+        return draw_in_boxes(z, self._widths(rows), drawn[:, 1 : 1 + d], covariances, labels, rng)[0]
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> gaussian.Gaussian:
         hyper, prior = self._compiled_prior
@@ -164,6 +182,10 @@ class GaussianModel(Model):
             return self.parameters(drawn)
         covariances = Factored(gaussian_rows.covariances(drawn, space.rank), space.loadings * space.spread)
         return {"mean": space.points(drawn[:, 1 : 1 + space.rank]), "covariance": covariances}
+
+    @property
+    def parameter_axes(self) -> Axes:
+        return {"mean": (self.names,), "covariance": (self.names, self.names)}
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
         values = rows if self.space.basis is None else self.space.points(rows)
@@ -187,10 +209,10 @@ class GaussianModel(Model):
 
     @property
     def description(self) -> str:
-        d, rounded = len(self.names), self.rounding.columns
-        notes = [f"in the {self.space.rank} dimensions that they span"] * (self.space.rank < d)
-        notes += [f"{len(rounded)} taken as rounded"] * bool(rounded)
-        return ", ".join([f"Gaussian on {d} column{'s' * (d > 1)}", *notes])
+        text = f"{super().description} on {plural(len(self.names), 'column')}"
+        if self.space.rank < len(self.names):
+            text += f", in the {self.space.rank} dimensions that they span"
+        return text + self.rounding.note
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         d, named = self.space.rank, {}
@@ -252,9 +274,9 @@ class GaussianModel(Model):
         d, weight = self.space.rank, self._prior_weight
         dof, scale = d + hyper[-1], np.zeros((d, d))
         scale[self._lower] = hyper[1 + d : -1] / dof
-        levels = np.maximum(np.linalg.eigvalsh(scale), SCALE_FLOOR / dof)
+        levels = np.maximum(np.linalg.eigvalsh(scale), self.scale_floor / dof)
         rows = weight + np.sum(sizes * dof / (sizes + dof))
-        return float(weight * np.sum(np.log(levels) / 2 - levels) - self.n_learned / 2 * np.log(rows))
+        return float(weight * np.sum(np.log(levels) - levels / self.scale_mean) / 2 - self.n_learned / 2 * np.log(rows))
 
     def coarseness(self, clusters: np.ndarray) -> float:
         d = self.space.rank
@@ -279,7 +301,7 @@ class GaussianModel(Model):
     def _compiled_prior(self) -> tuple[np.ndarray, dict[str, Any]]:
         """Return the initial hyperparameters and the arguments of `GaussianPrior`, in the model's coordinates."""
         space, d = self.space, self.space.rank
-        prior: dict[str, Any] = {"d": d, "floor": SCALE_FLOOR}
+        prior: dict[str, Any] = {"d": d, "floor": self.scale_floor}
         kappa, mean, scale, dof = self.kappa, self.mean, self.scale, math.sqrt(self.dof * self.most_dof)
         if isinstance(kappa, Gamma):
             prior["kappa"], kappa = (kappa.shape, kappa.rate, kappa.upper), kappa.typical
@@ -304,18 +326,18 @@ class GaussianModel(Model):
             unit = standardised(np.asarray(scale.scale))
             prior["wishart"], start = (scale.dof, np.linalg.inv(unit)[self._lower]), scale.dof * unit
         else:
-            start, prior["dof"] = np.eye(d) * dof / 2, (self.dof, self.most_dof)
+            start, prior["dof"] = np.eye(d) * dof * self.scale_mean, (self.dof, self.most_dof)
             weight = self._prior_weight
             if self.spherical:
-                prior["multiple"] = weight / 2, weight, np.inf, np.eye(d)[self._lower]
+                prior["multiple"] = weight / 2, weight / 2 / self.scale_mean, np.inf, np.eye(d)[self._lower]
             else:
-                prior["wishart"] = weight, (np.eye(d) * 2 * weight)[self._lower]
+                prior["wishart"] = weight, (np.eye(d) * weight / self.scale_mean)[self._lower]
         return np.concatenate([[kappa], mean, start[self._lower], [dof - d]]), prior
 
     @property
     def _prior_weight(self) -> float:
-        """The degrees of freedom of the default prior on scale / dof, whose mean is I / 2."""
-        return 7 + (1 if self.spherical else self.space.rank)
+        """The degrees of freedom of the prior on scale / dof."""
+        return self.scale_weight + (1 if self.spherical else self.space.rank)
 
 
 def _too_wide(table: Table) -> ValueError:

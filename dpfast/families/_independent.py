@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from dpfast._common.text import plural
 from dpfast._data.table import Table
-from dpfast.families._arguments import checked_numbers
-from dpfast.families._base import Kind, Marginal, Model, Name
+from dpfast.families._arguments import SCALE_FLOOR, checked_numbers
+from dpfast.families._base import Axes, Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
-from dpfast.families._standardise import Subspace, chunks, locate, typical_rows
+from dpfast.families._standardise import THICKNESS, chunks, locate, typical_rows
+from dpfast.families._truncated import truncated_normal
 from dpfast.priors import Flat, Normal
 
 MAX_COLUMNS = 10**6
@@ -32,12 +33,17 @@ def read_columns(table: Table, variance: Any, resolution: Any) -> dict[str, Any]
         rounding = stated_rounding(resolution, spread)
     else:
         rounding = Rounding(np.zeros(d)) if isinstance(variance, np.ndarray) else find_rounding(sample, columns)
-    return {"names": table.names, "center": center, "spread": spread, "columns": columns, "rounding": rounding}
+    fields = {"names": table.names, "center": center, "spread": spread, "columns": columns, "rounding": rounding}
+    return fields | {"thickness": THICKNESS, "scale_floor": SCALE_FLOOR}
 
 
 @dataclass(frozen=True, eq=False)
 class IndependentModel(Model):
-    """The kernel reads `(values - center) / spread` in `columns`. The other columns were constant."""
+    """The kernel reads `(values - center) / spread` in `columns`.
+
+    The other columns were constant, and a new row's values there get a normal density of deviation `thickness`.
+    A learned scale or variance is restricted to values above `scale_floor`. Both are in standardised units.
+    """
 
     names: tuple[Name, ...]
     center: np.ndarray
@@ -45,6 +51,8 @@ class IndependentModel(Model):
     columns: np.ndarray
     rounding: Rounding
     mean: Any
+    thickness: float = field(default=1e-3, kw_only=True)
+    scale_floor: float = field(default=1e-12, kw_only=True)
 
     n_shared: ClassVar[int] = 0  # hyperparameters that belong to no one column
 
@@ -63,6 +71,12 @@ class IndependentModel(Model):
         latent[np.isnan(z)] = np.nan
         return latent
 
+    def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Any:
+        d, z, halves = len(self.columns), ((rows - self.center) / self.spread)[:, self.columns], self._widths(rows) / 2
+        means, deviations = drawn[labels, 1 : 1 + d], drawn[labels, 1 + d : 1 + 2 * d] ** -0.5
+        draws, _ = truncated_normal((z - halves - means) / deviations, (z + halves - means) / deviations, rng)
+        return np.clip(means + deviations * draws, z - halves, z + halves)
+
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         values, log_spread = table.numbers(), np.log(self.spread)
         constant = np.delete(np.arange(len(self.names)), self.columns)
@@ -70,8 +84,8 @@ class IndependentModel(Model):
             return float(-log_spread.sum())
 
         def of(part: np.ndarray) -> np.ndarray:
-            z = (part[:, constant] - self.center[constant]) / self.spread[constant] / Subspace.thickness
-            off = np.nansum(z**2 + np.log(2 * np.pi * Subspace.thickness**2), axis=1)
+            z = (part[:, constant] - self.center[constant]) / self.spread[constant] / self.thickness
+            off = np.nansum(z**2 + np.log(2 * np.pi * self.thickness**2), axis=1)
             return -(~np.isnan(part) @ log_spread) - off / 2
 
         return np.concatenate([of(part) for part in chunks(values)])
@@ -80,8 +94,9 @@ class IndependentModel(Model):
         _, means, precisions, _ = np.split(drawn, 1 + len(self.columns) * np.arange(3), axis=1)
         return {"mean": self._points(means), "variance": self._variances(1 / precisions)}
 
-    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
-        return dict(zip(self.names, rows.T, strict=True))
+    @property
+    def parameter_axes(self) -> Axes:
+        return {"mean": (self.names,), "variance": (self.names,)}
 
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
@@ -118,9 +133,10 @@ class IndependentModel(Model):
 
     @property
     def description(self) -> str:
-        d, constant, rounded = len(self.names), len(self.names) - len(self.columns), len(self.rounding.columns)
-        notes = [f"{constant} constant"] * bool(constant) + [f"{rounded} taken as rounded"] * bool(rounded)
-        return ", ".join([f"{super().description} on {plural(d, 'column')}", *notes])
+        text = f"{super().description} on {plural(len(self.names), 'column')}"
+        if n_constant := len(self.names) - len(self.columns):
+            text += f", {n_constant} constant"
+        return text + self.rounding.note
 
     @property
     def dimension(self) -> int:

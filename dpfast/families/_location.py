@@ -11,7 +11,6 @@ import numpy as np
 from dpfast._core import location
 from dpfast._data.table import Table
 from dpfast.families._arguments import (
-    SCALE_FLOOR,
     bound_mean,
     bound_variance,
     check_hyperparameters,
@@ -69,6 +68,10 @@ class GaussianLocation(Family):
             mean=bound_mean(Normal(center, spread) if self.mean is None else self.mean, center, spread),
             variance=bound_variance(self.variance, spread, "variance"),
             mean_variance=bound_variance(self.mean_variance, spread, "mean_variance"),
+            variance_shape=1.0,
+            variance_rate=1.0,
+            pareto_shape=0.5,
+            pareto_start=2.0,
         )
 
 
@@ -86,16 +89,27 @@ def _with_wide_lumps(rounding: Rounding, table: Table) -> Rounding:
 
 @dataclass(frozen=True, eq=False)
 class GaussianLocationModel(IndependentModel):
-    """`GaussianLocation`, bound to data. None stands for a default prior, which is stated in standardised units."""
+    """`GaussianLocation`, bound to data.
+
+    None stands for a prior in standardised units. That of `variance` is gamma, with `variance_shape` and
+    `variance_rate`. That of `mean_variance` is Pareto with `pareto_shape`, from `pareto_start` times the greater of 1
+    and the starting variance.
+    """
 
     variance: Any
     mean_variance: Any
+    variance_shape: float = 1.0
+    variance_rate: float = 1.0
+    pareto_shape: float = 0.5
+    pareto_start: float = 2.0
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> location.Location:
         mean, mean_prior = self._standard_mean()
-        variance, variance_prior = self._start_and_prior(self.variance, 0.5, (1, 1, CEILING, SCALE_FLOOR))
-        least = 2 * np.maximum(variance, 1)
-        spread, spread_prior = self._start_and_prior(self.mean_variance, 2 * least, (-0.5, 0, CEILING, least))
+        gamma = (self.variance_shape, self.variance_rate, CEILING, self.scale_floor)
+        variance, variance_prior = self._start_and_prior(self.variance, 0.5, gamma)
+        least = self.pareto_start * np.maximum(variance, 1)
+        pareto = (-self.pareto_shape, 0, CEILING, least)
+        spread, spread_prior = self._start_and_prior(self.mean_variance, 2 * least, pareto)
         hyper = np.concatenate([mean, variance, spread])
         priors = {"mean": mean_prior, "variance": variance_prior, "mean_variance": spread_prior}
         return location.Location(rows, hyper, **priors, **self._reading(rows, latent))
@@ -129,4 +143,4 @@ class GaussianLocationModel(IndependentModel):
         if prior is None:
             return start[self.columns], None
         start, rate, upper = (part[self.columns] for part in (start, *prior[1:]))
-        return start, (value.shape, rate, np.minimum(upper, CEILING), SCALE_FLOOR * np.minimum(start, 1))
+        return start, (value.shape, rate, np.minimum(upper, CEILING), self.scale_floor * np.minimum(start, 1))

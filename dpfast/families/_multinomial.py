@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from dpfast._core import multinomial
 from dpfast._data.table import MAX_DENSE, Table
-from dpfast.families._base import Costs, Family, Name
+from dpfast.families._base import Costs, Family, Name, Rows
 from dpfast.families._categorical import MAX_CELLS
 from dpfast.families._scalars import MAX_TOTAL, ScalarModel, Setting, check_setting, refuse_vast
 from dpfast.priors import Gamma
@@ -53,6 +54,7 @@ class MultinomialModel(ScalarModel):
 
     hyper_names = ("concentration",)
     kind = "count"
+    parameter_name = "probabilities"
 
     weights: np.ndarray
     entries: float
@@ -64,6 +66,28 @@ class MultinomialModel(ScalarModel):
 
     def latent(self, rows: Any, rng: np.random.Generator) -> np.ndarray | None:
         return np.nan_to_num(rows.data) if np.isnan(rows.data).any() else None
+
+    def renewed_latent(
+        self,
+        rows: Rows,
+        old_rows: Rows,
+        old_latent: Rows,
+        parameters: Callable[[], np.ndarray],
+        labels: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Rows:
+        latent = self.latent(rows, rng)
+        if latent is None:
+            return None
+        changed = (_holes_marked(rows) != _holes_marked(old_rows)) @ np.ones(rows.shape[1]) > 0
+        (holes, owners), (old_holes, old_owners) = _holes(rows), _holes(old_rows)
+        if old_latent is not None:
+            latent[holes[~changed[owners]]] = old_latent[old_holes[~changed[old_owners]]]
+        redrawn, position = np.unique(owners[changed[owners]], return_inverse=True)
+        if len(redrawn):
+            holes = holes[changed[owners]]
+            latent[holes] = _completed(rows[redrawn], parameters()[labels[redrawn]], rng)[position, rows.indices[holes]]
+        return latent
 
     def kernel(self, rows: Any, latent: np.ndarray | None = None) -> multinomial.Multinomial:
         return multinomial.Multinomial(rows, self.hyper, self.weights, latent)
@@ -80,18 +104,10 @@ class MultinomialModel(ScalarModel):
     def simulate(
         self, rows: Any, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
     ) -> dict[Name, np.ndarray]:
-        values = _dense(rows)
-        holes, seen = np.isnan(values), np.nansum(values, axis=1)
-        if fresh:
-            values[:] = rng.multinomial(seen.astype(np.int64), np.exp(drawn[labels]) * (1 - 1e-12))
-        else:
-            # The missing counts are negative multinomial: Poisson ones that share a gamma factor.
-            some = holes.any(axis=1)
-            logs, missing = drawn[labels[some]], holes[some]
-            log_seen = np.logaddexp.reduce(logs, axis=1, where=~missing, initial=-np.inf, keepdims=True)
-            means = np.exp(np.minimum(logs - log_seen, 50)) * rng.standard_gamma(seen[some, np.newaxis])
-            values[holes] = rng.poisson(np.minimum(means[missing], 1e12))
-        return super().decode(values)
+        if not fresh:
+            return super().decode(_completed(rows, drawn[labels], rng))
+        totals = np.nansum(_dense(rows), axis=1).astype(np.int64)
+        return super().decode(rng.multinomial(totals, np.exp(drawn[labels]) * (1 - 1e-12)).astype(float))
 
     @property
     def costs(self) -> Costs:
@@ -103,3 +119,28 @@ def _dense(rows: Any) -> np.ndarray:
     if rows.shape[0] * rows.shape[1] > MAX_DENSE:
         raise ValueError(f"{rows.shape[0]:,} rows of {rows.shape[1]:,} counts are too many to write out: ask for fewer")
     return rows.toarray()
+
+
+def _completed(rows: Any, log_probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw the missing counts, which are negative multinomial: Poisson ones that share a gamma factor."""
+    values = _dense(rows)
+    holes = np.isnan(values)
+    some = holes.any(axis=1)
+    logs, missing = log_probabilities[some], holes[some]
+    log_seen = np.logaddexp.reduce(logs, axis=1, where=~missing, initial=-np.inf, keepdims=True)
+    factors = rng.standard_gamma(np.nansum(values[some], axis=1, keepdims=True))
+    means = np.exp(np.minimum(logs - log_seen, 50)) * factors
+    values[holes] = rng.poisson(np.minimum(means[missing], 1e12))
+    return values
+
+
+def _holes(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the missing counts among the matrix's entries, and their rows."""
+    holes = np.flatnonzero(np.isnan(rows.data))
+    return holes, np.searchsorted(rows.indptr, holes, "right") - 1
+
+
+def _holes_marked(rows: Any) -> Any:
+    marked = rows.copy()
+    np.nan_to_num(marked.data, copy=False, nan=-1)
+    return marked

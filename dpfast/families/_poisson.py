@@ -74,6 +74,7 @@ class PoissonModel(ScalarModel):
 
     hyper_names = ("shape", "rate")
     kind = "count"
+    parameter_name = "rate"
 
     exposure: float | str
 

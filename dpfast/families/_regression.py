@@ -22,9 +22,10 @@ from dpfast.families._arguments import (
     scale_start_and_prior,
     start_and_prior,
 )
-from dpfast.families._base import Costs, Family, Kind, Model, Name
+from dpfast.families._base import Axes, Costs, Family, Kind, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import locate, span, typical_rows
+from dpfast.families._truncated import draw_in_boxes
 from dpfast.priors import Gamma
 
 MAX_COLUMNS = 1024
@@ -111,12 +112,17 @@ class Regression(Family):
         center[[at]] = bound_mean(center[at] if self.mean is None else self.mean, center[[at]], spread[[at]])
         kappa, dof, shape = self.kappa or DEFAULT_KAPPA, float(self.dof or 3), default_scale_shape(len(values))
         scale = bound_variance(np.array(self.scale, float) if is_fixed else self.scale, spread[[at]], "scale")
-        return RegressionModel(names, center, spread, np.append(kept, at), rounding, kappa, dof, scale, shape)
+        prior = (kappa, dof, scale, shape, 1.0, SCALE_FLOOR)
+        return RegressionModel(names, center, spread, np.append(kept, at), rounding, *prior)
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionModel(Model):
-    """`Regression`, bound to data. The kernel reads `(values - center) / spread` in `columns`, the response last."""
+    """`Regression`, bound to data. The kernel reads `(values - center) / spread` in `columns`, the response last.
+
+    Where `scale` is None, scale / dof is gamma in standardised units, with `scale_shape` and `scale_mean`.
+    A learned scale is restricted to values above `scale_floor`.
+    """
 
     names: tuple[Name, ...]
     center: np.ndarray
@@ -127,6 +133,8 @@ class RegressionModel(Model):
     dof: float
     scale: Any
     scale_shape: float
+    scale_mean: float = 1.0
+    scale_floor: float = 1e-12
 
     @property
     def response(self) -> Name:
@@ -154,15 +162,29 @@ class RegressionModel(Model):
         latent[np.isnan(z[:, -1]), -1] = np.nan
         return latent
 
+    def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Any:
+        # The covariates are standard normal, so they and the response are jointly normal.
+        z, (level, slopes, variance) = self._standardised(rows), self._lines(drawn)
+        means, roots = np.zeros((len(drawn), z.shape[1])), np.tile(np.eye(z.shape[1]), (len(drawn), 1, 1))
+        means[:, -1], roots[:, -1, :-1], roots[:, -1, -1] = level, slopes, np.sqrt(variance)
+        widths = np.outer(self._widths(rows), self.columns == self.columns[-1])
+        latent, _ = draw_in_boxes(z, widths, means, roots @ roots.mT, labels, rng)
+        latent[np.isnan(z[:, -1]), -1] = np.nan
+        return latent
+
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> regression.Regression:
         center, spread = self.center[self.columns], self.spread[self.columns]
         kappa, kappa_prior = start_and_prior(self.kappa)
-        scale, scale_prior = scale_start_and_prior(self.scale, self.dof, self.scale_shape, spread[-1:])
+        scale, scale_prior = scale_start_and_prior(
+            self.scale, self.scale_mean * self.dof, self.scale_shape, spread[-1:]
+        )
         scale_prior = scale_prior and tuple(np.hstack(scale_prior))
         widths = self._widths(rows) if self.rounding and latent is not None else None
         reading = {"columns": self.columns, "center": center, "spread": spread, "latent": latent}
         hyper = np.append(kappa, scale)
-        return regression.Regression(rows, hyper, self.dof, widths, kappa_prior, scale_prior, SCALE_FLOOR, **reading)
+        return regression.Regression(
+            rows, hyper, self.dof, widths, kappa_prior, scale_prior, self.scale_floor, **reading
+        )
 
     def log_jacobian(self, table: Table) -> np.ndarray:
         return -np.log(self._unit) * ~np.isnan(table.numbers()[:, self.columns[-1]])
@@ -179,8 +201,9 @@ class RegressionModel(Model):
         }
         return {name: value for name, value in named.items() if value.shape[1:] != (0,)}
 
-    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
-        return dict(zip(self.names, rows.T, strict=True))
+    @property
+    def parameter_axes(self) -> Axes:
+        return {"coefficients": (self.covariates,)}
 
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
@@ -207,9 +230,12 @@ class RegressionModel(Model):
 
     @property
     def description(self) -> str:
-        count, unused = len(self.names) - 1, len(self.names) - len(self.columns)
-        notes = [f"{unused} of them redundant"] * bool(unused) + ["the response taken as rounded"] * bool(self.rounding)
-        return ", ".join([f"Regression of {self.response!r} on {plural(count, 'covariate')}", *notes])
+        text = f"Regression of {self.response!r} on {plural(len(self.names) - 1, 'covariate')}"
+        if n_unused := len(self.names) - len(self.columns):
+            text += f", {n_unused} of them redundant"
+        if self.rounding:
+            text += ", the response taken as rounded"
+        return text
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         named = {"kappa": hyper[:, 0]} if isinstance(self.kappa, Gamma) else {}

@@ -15,7 +15,7 @@ from dpfast._common.saved import Saved
 from dpfast.families._arguments import check_units
 
 MATERIAL_TIES = 1 / 500  # the chance that two rows tie, below which a column counts as exact
-LUMP_SHARE = 0.01
+LUMP_SHARE = 0.01  # of a column: fewer equal values cannot hold a cluster of their own
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,19 @@ class Rounding(Saved):
     def columns(self) -> set[int]:
         return {*np.flatnonzero(self.resolution).tolist(), *(column for column, _, _ in self.lumps)}
 
+    @property
+    def note(self) -> str:
+        """What a model's description says of it."""
+        return f", {len(self.columns)} taken as rounded" if self else ""
+
+    @property
+    def widest(self) -> np.ndarray:
+        """The width of each column's widest interval."""
+        widths = self.resolution.copy()
+        for column, _, width in self.lumps:
+            widths[column] = max(widths[column], width)
+        return widths
+
     def widths(self, values: np.ndarray) -> np.ndarray:
         """Return the widths, in a shape that broadcasts against `values`."""
         if not self.lumps:
@@ -43,10 +56,7 @@ class Rounding(Saved):
 
     def coarseness(self, spread: np.ndarray, columns: np.ndarray, counts: np.ndarray, scatter: np.ndarray) -> float:
         """Return `Model.coarseness` from the clusters' counts and standardised scatters in `columns`."""
-        widths = self.resolution.copy()
-        for column, _, width in self.lumps:
-            widths[column] = max(widths[column], width)
-        blur = (widths / spread)[columns] ** 2 * counts
+        blur = (self.widest / spread)[columns] ** 2 * counts
         return float(np.average(np.max(blur / (blur + scatter + 1e-300), axis=1), weights=counts.max(axis=1) + 1e-300))
 
 

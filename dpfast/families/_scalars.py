@@ -12,7 +12,7 @@ from dpfast._common import checks
 from dpfast._common.text import plural
 from dpfast._data.containers import find, place
 from dpfast._data.table import Table
-from dpfast.families._base import Kind, Model, Name
+from dpfast.families._base import Axes, Kind, Model, Name
 from dpfast.priors import Gamma, Prior
 
 Setting = float | Gamma
@@ -72,12 +72,10 @@ class ScalarModel(Model):
 
     hyper_names: ClassVar[tuple[str, ...]]
     kind: ClassVar[Kind]
+    parameter_name: ClassVar[str] = ""  # of the one parameter that each column has, if it is so
 
     names: tuple[Name, ...]
     hyper: tuple[Setting, ...]
-
-    def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
-        return dict(zip(self.kinds, rows.T, strict=True))
 
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
@@ -105,6 +103,10 @@ class ScalarModel(Model):
     def description(self) -> str:
         notes = [f"given {name}" for name in self.given]
         return ", ".join([f"{super().description} on {plural(len(self.names), 'column')}", *notes])
+
+    @property
+    def parameter_axes(self) -> Axes:
+        return {self.parameter_name: (self.names,)} if self.parameter_name else {}
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         step = len(self.hyper_names)

@@ -10,6 +10,7 @@ from dpfast._common.saved import Saved
 
 SAMPLE_ROWS = 30_000
 CHUNK_VALUES = 2**20
+THICKNESS = 1e-3  # in deviations: how far a new row is expected to stray from a relation that all the data obey
 MAX_DEVIATIONS = 1e100  # squares of standardised values must stay finite
 
 
@@ -77,7 +78,7 @@ class Subspace(Saved):
     columns: np.ndarray
     loadings: np.ndarray
     basis: np.ndarray | None = None
-    thickness: float = 1e-3
+    thickness: float = THICKNESS
 
     @property
     def rank(self) -> int:
@@ -146,7 +147,7 @@ def span(
         fit = _relations(design[:, : 1 + len(kept)], design[:, 1 + len(kept) :], pairs=len(complete) <= len(kept) + 1)
         loadings[:, redundant] = fit[1:]
         shifted[redundant] += spread[redundant] * fit[0]
-    space = Subspace(shifted, spread, kept, loadings, thickness=max(1e-3, 10 * noise[columns].max()))
+    space = Subspace(shifted, spread, kept, loadings, thickness=max(THICKNESS, 10 * noise[columns].max()))
     if len(redundant) and not all(_holds(space, part, redundant) for part in chunks(values)):
         space = Subspace(center, spread, columns, np.eye(d)[columns])
     if space.rank >= len(values) > 2 and len(complete) == len(values):

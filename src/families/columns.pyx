@@ -34,6 +34,7 @@ cdef class Columns(Family):
         self.incomplete_rows = np.unique(np.concatenate([block.incomplete_rows for block in blocks]))
         self.learns = any([block.learns for block in blocks])
         self.has_rounding = any([block.has_rounding for block in blocks])
+        self.learns_latent_prior = any([block.learns_latent_prior for block in blocks])
         if self.has_rounding and not self.n_parameters:
             raise ValueError("rounded columns cannot stand beside a family that has no `draw`: give resolution=0")
 
@@ -48,12 +49,25 @@ cdef class Columns(Family):
             (<Family>self.block(b)).prepare()
 
     cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
-        cdef Py_ssize_t b, i
+        cdef Py_ssize_t b
         for b in range(self.n_blocks):
             if (<Family>self.block(b)).learns:
                 (<Family>self.block(b)).update(clusters + self.cluster_at[b], stride, count, rng)
-                for i in range(self.hyper_at[b + 1] - self.hyper_at[b]):
-                    self.hyper[self.hyper_at[b] + i] = (<Family>self.block(b)).hyper[i]
+                self.collect_hyper(b)
+
+    cdef void update_latent_prior(self, const int* names, const int* slots, const double* parameters,
+                                  Py_ssize_t stride, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t b
+        for b in range(self.n_blocks):
+            if (<Family>self.block(b)).learns_latent_prior:
+                (<Family>self.block(b)).update_latent_prior(names, slots, parameters + self.parameters_at[b], stride,
+                                                            rng)
+                self.collect_hyper(b)
+
+    cdef void collect_hyper(self, Py_ssize_t b) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.hyper_at[b + 1] - self.hyper_at[b]):
+            self.hyper[self.hyper_at[b] + i] = (<Family>self.block(b)).hyper[i]
 
     cdef void load(self, const int* rows, int count) noexcept nogil:
         cdef Py_ssize_t b
@@ -78,11 +92,11 @@ cdef class Columns(Family):
 
     cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
         cdef Py_ssize_t b
-        cdef bint sound = True
+        cdef bint accurate = True
         for b in range(self.n_blocks):
             if not (<Family>self.block(b)).shift(cluster + self.cluster_at[b], lane, sign):
-                sound = False
-        return sound
+                accurate = False
+        return accurate
 
     cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
                     double* out) noexcept nogil:

@@ -8,6 +8,10 @@
 #
 # A family needs only `accumulate` and `log_marginal`. All else has a default or is optional.
 #
+# A row may have latent values: the true values behind rounded or missing ones, or a weight of its own. The chain
+# keeps them, `load` reads them with the row, and the densities are given them. `redraw` steps them, and `propose`
+# integrates them out.
+#
 # Positive hyperparameters are learned for free: put a `priors.Gamma` in `hyper` in place of a number.
 
 from numpy.random cimport bitgen_t
@@ -21,7 +25,8 @@ cdef class Family:
     cdef readonly object statistic_columns  # where in a cluster its statistics are
     cdef readonly object incomplete_rows    # rows with values that the chain has to impute
     cdef readonly bint learns               # `update` does something
-    cdef readonly bint has_rounding         # `redraw` does something
+    cdef readonly bint has_rounding         # `redraw` does something: there are latent values besides missing ones
+    cdef readonly bint learns_latent_prior  # `update_latent_prior` does something
     cdef double[::1] hyper
     cdef double[:, ::1] hyperpriors         # by hyperparameter: a gamma's shape (0 for none), rate and upper bound
     cdef Py_ssize_t n_statistics
@@ -62,8 +67,18 @@ cdef class Family:
     # The default does both. An override may leave out the terms that do not depend on hyper[index].
     cdef double log_evidence(self, double* clusters, Py_ssize_t stride, Py_ssize_t count,
                              Py_ssize_t index) noexcept nogil
-    # An exact step on the latent values behind a row's rounded ones, given its cluster's parameters.
+
+    # An exact step on a row's latent values, given its cluster's parameters.
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil
+    # An exact step on the hyperparameters of the latent values' own prior, with those values integrated out. Row i's
+    # parameters start at parameters[slots[names[i]] * stride]. The caller then redraws every row.
+    cdef void update_latent_prior(self, const int* names, const int* slots, const double* parameters,
+                                  Py_ssize_t stride, bitgen_t* rng) noexcept nogil
+    # Integrate out a row's latent values by importance sampling, for a cluster that does not hold the row. Draw them
+    # from a proposal q that suits the cluster, or keep them if `rng` is NULL. Return the log weight that makes
+    # exp(`score` + weight) average, under q, to the predictive density of what was observed. Missing values are
+    # forgotten first, and stay so.
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil
     # Mark a row's imputed values as missing again; draw them from the predictive of a cluster without it.
     cdef void forget(self, int row) noexcept nogil
     cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil

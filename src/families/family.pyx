@@ -2,17 +2,24 @@
 
 import numpy as np
 
-from cpython.object cimport Py_TPFLAGS_HEAPTYPE
+from cpython.object cimport Py_TPFLAGS_HEAPTYPE, PyObject
 from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY, NAN, exp, isnan, log
 from libc.string cimport memcpy
 
-from dpfast._core.variates cimport below, exponential, uniform
+from dpfast._core.slice_sampler cimport slice_stepping_out
 
 
 cdef double SLICE_WIDTH = 2       # on the log scale
-cdef int SLICE_STEPS = 16
 cdef double LEAST_HYPER = 1e-100  # a learned hyperparameter's prior is cut off here, and at the reciprocal
+
+
+# What the conditional posterior of hyper[index] depends on, and the value from which a step on it starts.
+cdef struct Conditional:
+    PyObject* family
+    double* clusters
+    Py_ssize_t stride, count, index
+    double start
 
 
 cdef class Family:
@@ -120,9 +127,11 @@ cdef class Family:
 
     cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t index
+        cdef Conditional given
         for index in range(self.n_hyper):
             if self.hyperpriors[index, 0]:
-                slice_step(self, clusters, stride, count, index, rng)
+                given = Conditional(<PyObject*>self, clusters, stride, count, index, self.hyper[index])
+                self.hyper[index] = given.start * exp(slice_stepping_out(log_conditional, &given, 0, SLICE_WIDTH, rng))
         self.prepare()
 
     cdef double log_evidence(self, double* clusters, Py_ssize_t stride, Py_ssize_t count,
@@ -138,6 +147,13 @@ cdef class Family:
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         pass
 
+    cdef void update_latent_prior(self, const int* names, const int* slots, const double* parameters,
+                                  Py_ssize_t stride, bitgen_t* rng) noexcept nogil:
+        pass
+
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        return 0
+
     cdef void forget(self, int row) noexcept nogil:
         pass
 
@@ -145,33 +161,16 @@ cdef class Family:
         pass
 
 
-cdef double log_conditional(Family family, double* clusters, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t index,
-                            double value) noexcept nogil:
-    """Set hyper[index], and return the log posterior density of its logarithm, up to a constant."""
-    cdef const double* prior = &family.hyperpriors[index, 0]
+cdef double log_conditional(double log_ratio, void* context) noexcept nogil:
+    """Set the hyperparameter to its start times exp(log_ratio), and return the log posterior density of that."""
+    cdef Conditional* given = <Conditional*>context
+    cdef const double* prior = &(<Family>given.family).hyperpriors[given.index, 0]
+    cdef double value = given.start * exp(log_ratio)
     if not LEAST_HYPER <= value <= prior[2]:
         return -INFINITY
-    family.hyper[index] = value
-    return prior[0] * log(value) - prior[1] * value + family.log_evidence(clusters, stride, count, index)
-
-
-cdef void slice_step(Family family, double* clusters, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t index,
-                     bitgen_t* rng) noexcept nogil:
-    """Neal's (2003) stepping out and shrinkage, on the logarithm of the ratio of the new value to the old."""
-    cdef double start = family.hyper[index], trial
-    cdef double level = log_conditional(family, clusters, stride, count, index, start) - exponential(rng)
-    cdef double low = -SLICE_WIDTH * uniform(rng), high = low + SLICE_WIDTH
-    cdef Py_ssize_t down = below(rng, SLICE_STEPS), up = SLICE_STEPS - 1 - down
-    while down and log_conditional(family, clusters, stride, count, index, start * exp(low)) > level:
-        low, down = low - SLICE_WIDTH, down - 1
-    while up and log_conditional(family, clusters, stride, count, index, start * exp(high)) > level:
-        high, up = high + SLICE_WIDTH, up - 1
-    while high - low > 1e-15:  # reached only if the density is NaN
-        trial = low + uniform(rng) * (high - low)
-        if log_conditional(family, clusters, stride, count, index, start * exp(trial)) > level:
-            return
-        low, high = (trial, high) if trial < 0 else (low, trial)
-    family.hyper[index] = start
+    (<Family>given.family).hyper[given.index] = value
+    return (prior[0] * log(value) - prior[1] * value
+            + (<Family>given.family).log_evidence(given.clusters, given.stride, given.count, given.index))
 
 
 cdef class DenseFamily(Family):

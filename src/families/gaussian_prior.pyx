@@ -3,13 +3,14 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport log, pow
+from libc.math cimport exp, log
 from libc.string cimport memcpy, memset
 
+from dpfast._core.slice_sampler cimport slice_within
 from dpfast._core.special cimport log_gamma
 from dpfast._core.triangular cimport (add_inverse, diagonal, draw_factor, draw_solution, factorise, log_determinant,
                                       packed, quadratic)
-from dpfast._core.variates cimport exponential, truncated_gamma, uniform
+from dpfast._core.variates cimport truncated_gamma
 from dpfast._core.vector cimport vector
 
 
@@ -100,17 +101,8 @@ cdef class GaussianPrior:
 
     cdef double draw_dof(self, double dof, bitgen_t* rng) noexcept nogil:
         # Slice sampling on log ν, with Ψ integrated out: given Ψ, ν could hardly move.
-        cdef double level = self.log_dof_density(dof) - exponential(rng), low = self.least_dof, high = self.most_dof
-        cdef double trial
-        while high > low * (1 + 1e-12):
-            trial = low * pow(high / low, uniform(rng))
-            if self.log_dof_density(trial) > level:
-                return trial
-            if trial < dof:
-                low = trial
-            else:
-                high = trial
-        return dof
+        return exp(slice_within(log_density_of_log_dof, <void*>self, log(dof), log(self.least_dof),
+                                log(self.most_dof), rng))
 
     cdef double log_dof_density(self, double dof) noexcept nogil:
         cdef double total = -0.5 * dof * self.log_determinants, shape = self.scale_shape, rate = self.condition(dof)
@@ -158,3 +150,7 @@ cdef class GaussianPrior:
         for j in range(self.d):
             self.other[diagonal(j)] -= self.floor
         return factorise(self.d, &self.other[0], &self.scratch[0])
+
+
+cdef double log_density_of_log_dof(double log_dof, void* prior) noexcept nogil:
+    return (<GaussianPrior>prior).log_dof_density(exp(log_dof))

@@ -50,14 +50,14 @@ cdef class Independent(DenseFamily):
     cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
         cdef int j, d = self.d
         cdef double before
-        cdef bint sound = True
+        cdef bint accurate = True
         for j in range(d):
             if not isnan(self.tile[j * TILE + lane]):
                 before = cluster[2 * d + j]
                 pool(cluster + j, d, sign, self.tile[j * TILE + lane], 0)
-                sound &= 1e-6 * before < cluster[2 * d + j] + min(self.hyper[d + j], 1)
+                accurate &= 1e-6 * before < cluster[2 * d + j] + min(self.hyper[d + j], 1)
         self.refresh(cluster)
-        return sound
+        return accurate
 
     cdef double column_constant(self, const double* cluster, int column, bint own) noexcept nogil:
         return 0

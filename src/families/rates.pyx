@@ -45,11 +45,11 @@ cdef class Rates(DenseFamily):
 
     cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
         cdef int i
-        cdef bint sound = True
+        cdef bint accurate = True
         self.accumulate(cluster, lane, sign)
         for i in range(1, 2 * self.n_rates, 2):
-            sound &= self.hyper[i] + cluster[i] > 1e-7 * self.pairs[i * TILE + lane]
-        return sound
+            accurate &= self.hyper[i] + cluster[i] > 1e-7 * self.pairs[i * TILE + lane]
+        return accurate
 
     cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
                     double* out) noexcept nogil:
