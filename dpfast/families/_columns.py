@@ -15,6 +15,7 @@ import numpy as np
 from dpfast._common.saved import Saved
 from dpfast._common.text import listed
 from dpfast._core import columns
+from dpfast._data.column import Level
 from dpfast._data.table import Table, as_table
 from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
 
@@ -239,6 +240,10 @@ class ColumnsModel(Model):
     def kinds(self) -> dict[Name, Kind]:
         kinds = {name: kind for block in self.blocks for name, kind in block.model.kinds.items() if kind != "given"}
         return {name: kinds.get(name, "given") for name in self.names}
+
+    @property
+    def categories(self) -> dict[Name, tuple[Level, ...]]:
+        return {name: levels for block in self.blocks for name, levels in block.model.categories.items()}
 
     @property
     def description(self) -> str:

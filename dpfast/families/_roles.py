@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from dpfast._core import family as compiled
-from dpfast._data.column import Name
+from dpfast._data.column import Level, Name
 from dpfast._data.table import Table
 
 Kind = Literal["continuous", "count", "category", "given"]  # "given": conditioned on, as trials or covariates are
@@ -182,6 +182,11 @@ class Presentation:
     def description(self) -> str:
         """The model in a line of plain text."""
         return type(self).__name__.removesuffix("Model")
+
+    @property
+    def categories(self) -> dict[Name, tuple[Level, ...]]:
+        """The levels of each column of categories that has a fixed list, in the order in which results show them."""
+        return {}
 
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
         """Turn the kernel's parameters, a row for each cluster, into named arrays in the user's units."""

@@ -147,6 +147,13 @@ cdef class Columns(Family):
         for b in range(self.n_blocks):
             (<Family>self.block(b)).redraw(row, parameters + self.parameters_at[b], rng)
 
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t b
+        cdef double log_weight = 0
+        for b in range(self.n_blocks):
+            log_weight += (<Family>self.block(b)).propose(row, cluster + self.cluster_at[b], rng)
+        return log_weight
+
     cdef void forget(self, int row) noexcept nogil:
         cdef Py_ssize_t b
         for b in range(self.n_blocks):

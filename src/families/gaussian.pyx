@@ -13,13 +13,14 @@ c' + (νₙ - 1)/2 log(1 - q κₙ/(κₙ - 1)). So a row that stays where it is
 import numpy as np
 
 cimport cython
-from libc.math cimport M_PI, log, log1p
+from libc.math cimport M_PI, isnan, log, log1p
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport DenseFamily
 from dpfast._core.gaussian_prior cimport GaussianPrior
 from dpfast._core.gaussian_rows cimport Marginal, redraw_rounded
+from dpfast._core.intervals cimport propose_bell
 from dpfast._core.special cimport digamma, log_near_one, log_rising
 from dpfast._core.triangular cimport (diagonal, draw_factor, draw_normal, factorise, log_determinant, packed,
                                       update_factor)
@@ -233,6 +234,36 @@ cdef class Gaussian(DenseFamily):
             self.prior.observe(&self.hyper[0], &self.drawn[0] + 1)
         self.prior.finish(&self.hyper[0], rng)
         self.prepare()
+
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        # Each coordinate in turn follows the predictive t given those before it, as in the GHK simulator.
+        # A missing one is put at its mean, and its variance is passed on to the later ones.
+        cdef const double* cache = cluster + self.cache_at
+        cdef const double* factor = cache + MEAN + self.d
+        cdef double* offsets = &self.scratch[0]
+        cdef double* unknown = offsets + self.d  # the variances of the missing coordinates, for a squared scale of 1
+        cdef double squares = 1 / cache[2], dof = self.dof + cluster[0] - self.d + 1
+        cdef double log_weight = 0, mean, variance, value, width
+        cdef bint after_hole = False
+        cdef int i, j
+        for j in range(self.d if self.has_rounding else 0):
+            mean, variance = cache[MEAN + j], 1 / factor[j]
+            for i in range(j):
+                mean -= factor[i] * offsets[i]
+            for i in range(j if after_hole else 0):
+                variance += factor[i] * factor[i] * unknown[i]
+            factor += j + 1
+            value, width = self.observed(row, j), self.widths[row, j]
+            if isnan(value):
+                offsets[j], unknown[j], after_hole = mean - cache[MEAN + j], variance, True
+                continue
+            if width > 0:
+                log_weight += propose_bell(rng, &self.latent[row, j], mean, variance * squares / dof,
+                                           value - 0.5 * width, value + 0.5 * width, width)
+            value = self.latent[row, j]
+            offsets[j], unknown[j] = value - cache[MEAN + j], 0
+            squares, dof = squares + (value - mean) * (value - mean) / variance, dof + 1
+        return log_weight
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         cdef int j, d = self.d

@@ -5,6 +5,7 @@ import numpy as np
 from libc.math cimport M_PI, isnan, log
 from numpy.random cimport bitgen_t
 
+from dpfast._core.intervals cimport propose_bell
 from dpfast._core.variates cimport step_within
 from dpfast._core.vector cimport TILE, vector
 
@@ -88,6 +89,20 @@ cdef class Independent(DenseFamily):
         for k in range(count if self.n_holes else 0):
             for at in range(self.n_holes):
                 out[k * TILE + self.holes[at] % TILE] -= constants[k * stride + self.holes[at] // TILE]
+
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        cdef const double* terms = cluster + 3 * self.d
+        cdef double log_weight = 0, value, width, precision
+        cdef int j
+        for j in range(self.d if self.has_rounding else 0):
+            value, width = self.observed(row, j), self.widths[row, j]
+            if width > 0 and not isnan(value):
+                precision = terms[1 + self.d + j]
+                if self.student:  # its term is 1 / (dof scale²), and it keeps dof + 1
+                    precision *= terms[2 + 3 * self.d + j] - 1
+                log_weight += propose_bell(rng, &self.latent[row, j], terms[1 + j], 1 / precision,
+                                           value - 0.5 * width, value + 0.5 * width, width)
+        return log_weight
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         cdef int j

@@ -17,6 +17,7 @@ from libc.math cimport INFINITY, exp, expm1, log, log1p
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport DenseFamily
+from dpfast._core.intervals cimport propose_decay
 from dpfast._core.rising cimport BATCH, Rising, log_factorial, next_batch
 from dpfast._core.special cimport digamma, log_rising
 from dpfast._core.variates cimport log_gamma_variate, uniform
@@ -221,6 +222,19 @@ cdef class Exponential(Rates):
             for lane in range(count):
                 t = self.tile[j * TILE + lane]
                 self.pairs[2 * j * TILE + lane], self.pairs[(2 * j + 1) * TILE + lane] = t >= 0, t if t >= 0 else 0
+
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        # The predictive is Lomax, with hazard a / (b + t). Its least hazard in the interval bounds the weights.
+        cdef int j
+        cdef double log_weight = 0, value, width, high, rate
+        for j in range(self.n_rates if self.has_rounding else 0):
+            value, width = self.observed(row, j), self.widths[row, j]
+            if width and 0 <= value < INFINITY:
+                high = value + 0.5 * width
+                rate = (self.hyper[2 * j] + max(cluster[2 * j], 0) + 1) / (
+                    self.hyper[2 * j + 1] + max(cluster[2 * j + 1], 0) + high)
+                log_weight += propose_decay(rng, &self.latent[row, j], rate, max(high - width, 0), high, width)
+        return log_weight
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         cdef int j

@@ -24,8 +24,10 @@ from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport DenseFamily
+from dpfast._core.intervals cimport propose_bell
 from dpfast._core.special cimport digamma, log_rising
-from dpfast._core.triangular cimport diagonal, draw_solution, entry, factorise, log_determinant, packed, update_factor
+from dpfast._core.triangular cimport (diagonal, draw_solution, entry, factorise, log_determinant, packed, quadratic,
+                                      update_factor)
 from dpfast._core.variates cimport gamma, normal, step_within, truncated_gamma, uniform
 from dpfast._core.vector cimport TILE, vector
 
@@ -307,6 +309,26 @@ cdef class Regression(DenseFamily):
         for j in range(1, self.d):
             total += slopes[j] * self.latent[row, j - 1]
         return total
+
+    cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        cdef const double* line = cluster + self.cache_at + LINE
+        cdef const double* slopes = line + self.slopes_at  # negated
+        cdef int j, last = self.d - 1
+        cdef double mean = -slopes[0], variance = 0, value, width
+        if not (self.has_rounding and self.widths[row] > 0) or isnan(self.observed(row, last)):
+            return 0
+        self.point[0] = 1
+        for j in range(1, self.d):
+            self.point[j] = self.observed(row, j - 1)
+            if isnan(self.point[j]):
+                self.point[j] = 0
+                variance += slopes[j] * slopes[j]
+            mean -= slopes[j] * self.point[j]
+        variance += (1 + quadratic(self.d, line + self.d, &self.point[0], &self.scratch[0])) / (
+            self.precision(line) * (self.dof + cluster[0]))
+        value, width = self.observed(row, last), self.widths[row]
+        return propose_bell(rng, &self.latent[row, last], mean, variance, value - 0.5 * width, value + 0.5 * width,
+                            width)
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         cdef int last = self.d - 1

@@ -1,4 +1,4 @@
-"""Moves on what a family keeps besides the partition: hyperparameters, rounded values and missing ones."""
+"""Moves on what a family keeps besides the partition: its hyperparameters, and the rows' latent values."""
 
 import numpy as np
 
@@ -20,7 +20,11 @@ cdef class Hyperparameters(Move):
 
 @cython.final
 cdef class Rounding(Move):
-    """Draw each cluster's parameters, and given them redraw the values behind one row in `spacing`."""
+    """Draw each cluster's parameters, and given them redraw the latent values of one row in `spacing`.
+
+    Where those values have a prior that is learned, all rows are redrawn in one run out of `spacing`. The prior can
+    then take a step with them integrated out: given so many of them it could hardly move.
+    """
 
     cdef public Py_ssize_t spacing
     cdef double[:, ::1] parameters
@@ -29,27 +33,35 @@ cdef class Rounding(Move):
         self.spacing, self.parameters = spacing, np.zeros((0, 0))
 
     cdef int run(self, State state) except -1 nogil:
-        cdef Py_ssize_t slot, at = below(state.rng, self.spacing)
+        cdef Py_ssize_t slot, spacing = self.spacing, at = below(state.rng, self.spacing)
         cdef int[TILE] rows
         cdef int lane, count
+        cdef bint steps_prior = state.family.learns_latent_prior and state.n_rows == state.n_total
+        if steps_prior:
+            if at:
+                return 0
+            spacing = 1
         if self.parameters.shape[0] < state.n_clusters or self.parameters.shape[1] != state.family.n_parameters:
             with gil:
                 self.parameters = np.zeros((state.capacity, state.family.n_parameters))
         for slot in range(state.n_clusters):
             state.family.draw(state.cluster(slot), state.rng, &self.parameters[slot, 0])
+        if steps_prior:
+            state.family.update_latent_prior(&state.names[0], &state.slot_of[0], &self.parameters[0, 0],
+                                             self.parameters.shape[1], state.rng)
         while at < state.n_rows:
             count = 0
             while count < TILE and at < state.n_rows:
                 rows[count] = at
-                count, at = count + 1, at + self.spacing
-            if self.spacing > 1:
+                count, at = count + 1, at + spacing
+            if spacing > 1:
                 add_rows(state, rows, count, -1)
             for lane in range(count):
                 slot = state.slot_of[state.names[rows[lane]]]
                 state.family.redraw(rows[lane], &self.parameters[slot, 0], state.rng)
-            if self.spacing > 1:
+            if spacing > 1:
                 add_rows(state, rows, count, 1)
-        if self.spacing > 1:
+        if spacing > 1:
             state.refresh_all()
         else:
             state.recount()

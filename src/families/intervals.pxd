@@ -1,0 +1,52 @@
+# Proposals for a value that is only known to lie in an interval, for `Family.propose`.
+#
+# Each draws x[0] from a density q on [low, high], or keeps it if `rng` is NULL, and returns -log(width q(x[0])).
+# A weight that is multiplied by the density at x[0] so averages to the interval's probability for each `width`.
+
+from libc.math cimport exp, expm1, log, log1p, sqrt
+from numpy.random cimport bitgen_t
+
+from dpfast._core.special cimport log_near_one
+from dpfast._core.variates cimport uniform
+
+
+cdef inline double propose_bell(bitgen_t* rng, double* x, double mean, double variance, double low, double high,
+                                double width) noexcept nogil:
+    """Follow a bell of this mean and variance by a logistic density, whose quantiles have a closed form.
+
+    Either bound may be infinite. The logistic's tails are heavier than the normal's, so the weights are bounded.
+    """
+    cdef double logistic_scale = 0.58  # of a deviation: this about minimises the variance of the weights
+    cdef double narrow = 1 / 16.       # of the variance: over a squared length below this, the bell is all but flat
+    cdef double far = 30               # scales: from here on the logistic's tail is exponential, to all digits
+    cdef double scale, start, end, below_start, mass, rank, odds, position
+    if (high - low) * (high - low) < narrow * variance:
+        if rng != NULL:
+            x[0] = low + uniform(rng) * (high - low)
+        return log_near_one((high - low) / width)
+
+    # Measure in the direction that puts the interval in the lower tail, where probabilities keep their digits.
+    scale = logistic_scale * sqrt(variance)
+    if high - mean > mean - low:
+        scale, low, high = -scale, high, low
+    if (high - mean) / scale < -far:
+        mean = high + far * scale
+    start, end = (low - mean) / scale, (high - mean) / scale
+    below_start = 1 / (1 + exp(-start))
+    mass = 1 / (1 + exp(-end)) - below_start
+    if rng == NULL:
+        position = abs((x[0] - mean) / scale)
+        return log(mass * abs(scale) / width) + position + 2 * log1p(exp(-position))
+    rank = min(below_start + (1 - uniform(rng)) * mass, 1 - 1e-16)
+    odds = rank / (1 - rank)
+    x[0] = mean + scale * min(max(log(odds), start), end)
+    return log(mass * abs(scale) / (width * rank * (1 - rank)))
+
+
+cdef inline double propose_decay(bitgen_t* rng, double* x, double rate, double low, double high,
+                                 double width) noexcept nogil:
+    """Follow an exponential density of this rate."""
+    cdef double mass = -expm1(-rate * (high - low))
+    if rng != NULL:
+        x[0] = low - log1p(-uniform(rng) * mass) / rate
+    return log(mass / (rate * width)) + rate * (x[0] - low)
