@@ -1,5 +1,6 @@
 """A file of any format opens whole, and goes on under the model that it was fitted under."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -10,7 +11,9 @@ from fixtures.fits import CHECKPOINTS, FITS, Fit
 from fixtures.make import scalar_traces, share_below, stored_draws
 
 import dpfast
-from dpfast._io.archive import FORMAT_VERSION
+from dpfast._common.saved import SUBCLASSES
+from dpfast._io import archive, tags
+from dpfast._io.migrations import map_objects
 from dpfast.priors import Gamma
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -103,5 +106,31 @@ def test_a_checkpoint_of_another_call_is_refused(path, tmp_path):
     assert copy.read_bytes() == path.read_bytes()
 
 
-def test_the_present_format_has_files():
-    assert f"format-{FORMAT_VERSION}" in [path.parent.name for path in FILES]
+@each_file(FITS)
+def test_every_object_comes_out_of_its_migrations_with_the_fields_of_its_class(path):
+    def check(raw):
+        wanted = {field.name for field in dataclasses.fields(tags.class_of(raw.tag)) if field.init}
+        assert set(raw.fields) == wanted, (
+            f"the fields of {raw.tag} have changed since {path.parent.name}: say what old files get, in "
+            "dpfast/_io/migrations.py, for a default in the class would change their model whenever it changed"
+        )
+
+    with open(path, "rb") as file:
+        map_objects(check, archive.read_raw(file))
+
+
+def test_each_of_our_saved_classes_has_one_tag():
+    ours = {cls for name, cls in SUBCLASSES.items() if name.startswith("dpfast.") and dataclasses.is_dataclass(cls)}
+    bases = {base for cls in ours for base in cls.__mro__[1:]} | {dpfast.families.CompiledFamily}
+    assert ours - bases <= set(tags.CLASSES.values()), "give the class a tag in dpfast/_io/tags.py"
+    assert len(set(tags.CLASSES.values())) == len(tags.CLASSES) and not any("." in tag for tag in tags.CLASSES)
+
+
+def test_neither_renaming_our_class_nor_a_users_class_of_its_name_changes_a_file(tmp_path, monkeypatch, request):
+    impostor = dataclasses.dataclass(frozen=True)(type("Gamma", (Gamma,), {"__module__": "theirs"}))
+    monkeypatch.setattr(Gamma, "__module__", "dpfast.elsewhere")
+    Gamma.__name__ = "Renamed"
+    request.addfinalizer(lambda: setattr(Gamma, "__name__", "Gamma"))
+    archive.write(tmp_path / "priors.npz", [Gamma(1, 2), impostor(1, 2)])
+    assert list(map(type, archive.read(tmp_path / "priors.npz"))) == [Gamma, impostor]
+    assert type(dpfast.load(FOLDER / "format-1" / "polars.npz").process.alpha) is Gamma

@@ -21,8 +21,12 @@ def real(value: Any, name: str, above: float = -math.inf, below: float = math.in
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not above < float(value) < below:
-        bounds = [f"above {above:g}"] * (above > -math.inf) + [f"below {below:g}"] * (below < math.inf)
-        raise ValueError(f"{name} must be {' and '.join(['finite', *bounds])}, not {value}")
+        conditions = ["finite"]
+        if above > -math.inf:
+            conditions.append(f"above {above:g}")
+        if below < math.inf:
+            conditions.append(f"below {below:g}")
+        raise ValueError(f"{name} must be {' and '.join(conditions)}, not {value}")
     return float(value)
 
 

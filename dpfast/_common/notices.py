@@ -39,7 +39,13 @@ class ProgressBar:
 
 
 def is_interactive() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    """Say whether a person is watching: in a notebook, or at a terminal."""
+    if "ipykernel" in sys.modules:
+        return True
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # None, a logger's stand-in for a stream, or a closed stream
+        return False
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

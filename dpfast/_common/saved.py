@@ -1,24 +1,26 @@
-"""The mark of a class that a saved file may hold."""
+"""The base of every class that a saved file may hold."""
 
 from functools import cached_property
 from typing import Any
 
-CLASSES: dict[str, type] = {}
+SUBCLASSES: dict[str, type] = {}  # by qualified name: how a file finds a user's class without importing it
 
 
-def saved_name(cls: type) -> str:
-    """Our own classes go by their bare names, so that moving a module does not break old files."""
-    return cls.__name__ if cls.__module__.partition(".")[0] == "dpfast" else f"{cls.__module__}.{cls.__qualname__}"
+def qualified_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 class Saved:
-    """Mixin for dataclasses that a saved file may hold. They are rebuilt from their init fields."""
+    """Mixin for dataclasses that a saved file may hold. They are rebuilt from their init fields.
+
+    Each of dpfast's own needs a tag in `dpfast._io.tags`.
+    """
 
     __slots__ = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        CLASSES[saved_name(cls)] = cls
+        SUBCLASSES[qualified_name(cls)] = cls
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave cached properties out of a pickle."""

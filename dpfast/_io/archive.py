@@ -1,15 +1,16 @@
 """Saved runs: one versioned .npz file, with no pickle in it.
 
-The entry "manifest" holds the ASCII bytes of the JSON object {"format": "dpfast", "version": 1, "tree": node}, and
+The entry "manifest" holds the ASCII bytes of the JSON object {"format": "dpfast", "version": 2, "tree": node}, and
 the entries "array_0", "array_1", ... hold the arrays. A node is null, a boolean, a number, a string, or a list that
-starts with a tag:
+starts with its type:
 
     ["int", hexadecimal]        ["float", "inf" | "-inf" | "nan"]        ["text", code points]
     ["array", entry]            ["scalar", entry]                        ["csr", shape, data, indices, indptr]
     ["list", nodes]             ["tuple", nodes]                         ["dict", [[key, value], ...]]
-    ["object", class, fields]   ["distribution", name, args, keywords]   ["values", points, masses, args, keywords]
+    ["object", tag, fields]     ["distribution", name, args, keywords]   ["values", points, masses, args, keywords]
 
-Reading never imports or evaluates anything that the file names.
+Reading never imports or evaluates anything that the file names. `tags` lists the objects that a file may hold, and
+`migrations` brings older formats up to date.
 """
 
 import dataclasses
@@ -20,16 +21,14 @@ import os
 import re
 import tokenize
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from dpfast._common.saved import CLASSES, Saved, saved_name
-
-FORMAT_VERSION = 1
+from dpfast._common.saved import Saved
+from dpfast._io import files, tags
+from dpfast._io.migrations import FORMAT_VERSION, RawObject, map_objects, migrated
 
 _ARRAY_KINDS = "biufcU"
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,36 +38,8 @@ def write(path: str | os.PathLike[str], tree: Any) -> None:
     """Save a tree at exactly `path`. A file already there is replaced whole or not at all."""
     encoder = _Encoder()
     manifest = json.dumps({"format": "dpfast", "version": FORMAT_VERSION, "tree": encoder.encode(tree)})
-    with _beside(path) as (temporary, target):
-        with open(temporary, "xb") as file:
-            if target.exists():
-                temporary.chmod(target.stat().st_mode & 0o777)
-            np.savez(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **encoder.arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-
-
-def check_writable(path: str | os.PathLike[str]) -> None:
-    """Raise now what `write` would raise later about the place."""
-    with _beside(path) as (temporary, _):
-        temporary.touch(exist_ok=False)
-
-
-@contextmanager
-def _beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
-    """Yield an unused name beside the file that `path` stands for, and that file. Errors name `path`."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot save to {path}: it is not an ordinary file")
-    temporary = target.with_name(f".dpfast-{os.urandom(8).hex()}.tmp")
-    try:
-        yield temporary, target
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+    entries = {"manifest": np.frombuffer(manifest.encode(), np.uint8), **encoder.arrays}
+    files.replace(path, lambda file: np.savez(file, **entries))
 
 
 def digest(tree: Any) -> str:
@@ -80,14 +51,14 @@ def read(path: str | os.PathLike[str], build: Callable[[Any], Any] = lambda tree
     """Load a tree, and pass it through `build`. A damaged, foreign or newer file raises a ValueError that names it."""
     with open(os.fspath(path), "rb") as file:
         try:
-            return build(_read(file))
-        except _Unsupported as error:
+            return build(map_objects(_built, read_raw(file)))
+        except Unsupported as error:
             raise ValueError(f"{path} {error}") from None
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged or was not saved by dpfast: {error}") from error
 
 
-class _Unsupported(Exception):
+class Unsupported(Exception):
     """The file is whole, but cannot be read here."""
 
 
@@ -98,18 +69,30 @@ _DAMAGE = (
 )
 
 
-def _read(file: BinaryIO) -> Any:
+def read_raw(file: BinaryIO) -> Any:
+    """Return a file's tree in the present format, with none of its objects built."""
     with zipfile.ZipFile(file) as archive:
         decoder = _Decoder(archive, os.fstat(file.fileno()).st_size)
         manifest = json.loads(decoder.array("manifest").tobytes())
         if manifest["format"] != "dpfast" or manifest["version"] < 1:
             raise ValueError("its manifest is of another kind")
         if manifest["version"] > FORMAT_VERSION:
-            raise _Unsupported(
+            raise Unsupported(
                 f"was saved by a newer dpfast, in format {manifest['version']}; "
                 f"this one reads up to format {FORMAT_VERSION}: upgrade dpfast"
             )
-        return decoder.decode(manifest["tree"])
+        return migrated(decoder.decode(manifest["tree"]), manifest["version"])
+
+
+def _built(raw: RawObject) -> Any:
+    if not dataclasses.is_dataclass(cls := tags.class_of(raw.tag)):
+        raise Unsupported(f"holds an object of the unknown class {raw.tag!r}: define or import it first")
+    return cls(**raw.fields)
+
+
+def stored_fields(value: Any) -> dict[str, Any]:
+    """Return what a file holds of a dataclass."""
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
 
 
 class _Encoder:
@@ -135,8 +118,8 @@ class _Encoder:
         if isinstance(value, dict):
             return ["dict", [[self.encode(key), self.encode(item)] for key, item in value.items()]]
         if isinstance(value, Saved) and dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-            return ["object", saved_name(type(value)), {name: self.encode(item) for name, item in fields.items()}]
+            fields = {name: self.encode(item) for name, item in stored_fields(value).items()}
+            return ["object", tags.tag_of(type(value)), fields]
         if getattr(value, "format", None) == "csr":
             return ["csr", list(map(int, value.shape)), *map(self._store, (value.data, value.indices, value.indptr))]
         if hasattr(value, "dist") or hasattr(value, "xk"):
@@ -172,6 +155,10 @@ class _Hasher(_Encoder):
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
+        if isinstance(value, Saved) and dataclasses.is_dataclass(value):
+            # An argument that a later version adds, and that the user leaves out, must not change the hash.
+            given = {name: item for name, item in stored_fields(value).items() if item is not None}
+            return ["object", tags.tag_of(type(value)), self.encode(dict(sorted(given.items())))]
         return super().encode(int(value) if isinstance(value, float) and value.is_integer() else value)
 
     def _store(self, array: np.ndarray) -> str:
@@ -233,15 +220,13 @@ class _Decoder:
                 return tuple(map(self.decode, items))
             case ["dict", pairs]:
                 return {self.decode(key): self.decode(item) for key, item in pairs}
-            case ["object", name, fields]:
-                if not dataclasses.is_dataclass(cls := CLASSES.get(name)):
-                    raise _Unsupported(f"holds an object of the unknown class {name!r}: define or import it first")
-                return cls(**{field: self.decode(item) for field, item in fields.items()})
+            case ["object", tag, fields]:
+                return RawObject(tag, {name: self.decode(item) for name, item in fields.items()})
             case ["csr", shape, data, indices, indptr]:
                 return _csr(tuple(shape), self.array(data), self.array(indices), self.array(indptr))
             case ["distribution", name, args, keywords]:
                 if (family := _scipy_family(name)) is None:
-                    raise _Unsupported(f"holds the distribution {name!r}, which this version of scipy.stats lacks")
+                    raise Unsupported(f"holds the distribution {name!r}, which this version of scipy.stats lacks")
                 return family(*self.decode(args), **self.decode(keywords))
             case ["values", points, masses, args, keywords]:
                 from scipy import stats

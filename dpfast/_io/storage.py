@@ -1,19 +1,50 @@
-"""A run as a tree that `archive` can write, and the checks that a tree must pass to become a run again."""
+"""Results as trees that `archive` can write, and the checks that a tree must pass to become a result again.
+
+A tree is a dict whose "kind" says which result it holds. A sampled run's is made here, and the other results make
+their own, from plain values and the parts that are checked here.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dpfast._common import checks
+from dpfast._core.family import Family as Kernel
 from dpfast._io import archive
-from dpfast._mcmc.chain import Chain
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.record import Record
-from dpfast._mcmc.run import Run, own_state, restored
-from dpfast._mcmc.schedule import checked_moves
+from dpfast._mcmc.run import Run
+from dpfast._mcmc.sampler import Sampler
+from dpfast._mcmc.saved_chain import SavedChain, saved_state
+from dpfast._mcmc.schedule import Tuning
+from dpfast._mcmc.trace import TRACE_COLUMNS, Trace
+from dpfast.moves._base import checked_moves
+
+RUN_KIND = "posterior"
+# A chain's running sums drift from a fresh count of the rows. Relative to the largest, by far less than this.
+STATISTICS_TOLERANCE = 1e-5
+
+Result = TypeVar("Result")
+
+
+def write(path: str | os.PathLike[str], kind: str, tree: dict[str, Any]) -> None:
+    archive.write(path, {"kind": kind, **tree})
+
+
+def read(path: str | os.PathLike[str], builders: Mapping[str, Callable[[Any], Result]]) -> Result:
+    """Read a file, and hand its tree to the builder of its kind. What that raises is reported as damage to the file."""
+
+    def build(tree: Any) -> Result:
+        require(isinstance(tree["kind"], str), "contents")
+        if tree["kind"] not in builders:
+            raise archive.Unsupported(f"holds a {tree['kind']} result, not a {' or '.join(builders)} one")
+        return builders[tree["kind"]](tree)
+
+    return archive.read(path, build)
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
@@ -21,84 +52,107 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
         "problem": run.problem,
         "thin": run.thin,
         "settings": run.settings,
-        "chains": [own_state(chain) for chain in run.chains],
+        "chains": [chain.saved() for chain in run.chains],
         "records": [record.__getstate__() for record in run.records],
     }
-    archive.write(path, tree)
+    write(path, RUN_KIND, tree)
+
+
+def check_savable(run: Run) -> None:
+    """Raise now what `save` would raise later about the user's own classes."""
+    archive.digest((run.problem.model, run.problem.process, run.chains[0].moves))
 
 
 def load(path: str | os.PathLike[str]) -> Run:
-    """Read a run. Importing dpfast has defined every class that the file can name, bar the user's own."""
-    return archive.read(path, _run)
+    return read(path, {RUN_KIND: checked_run})
 
 
-def _require(condition: Any, what: str) -> None:
+def require(condition: Any, what: str) -> None:
     if not condition:
         raise ValueError(f"its {what} do not fit the rest")
 
 
-def _run(tree: Any) -> Run:
-    problem = tree["problem"]
-    _require(isinstance(problem, Problem) and set(problem.model.kinds) <= set(problem.schema.names), "columns")
-    _require(isinstance(problem.log_jacobian, float), "units")
-    _require(len(tree["chains"]) == len(tree["records"]) > 0, "chains")
-    chains = [_chain(state, problem) for state in tree["chains"]]
-    records = [_record(saved, chains[0]) for saved in tree["records"]]
-    _require(len({(record.n_draws, record.max_partitions, record.max_snapshots) for record in records}) == 1, "draws")
+def checked_run(tree: Any) -> Run:
+    problem = checked_problem(tree["problem"])
+    require(len(tree["chains"]) == len(tree["records"]) > 0, "chains")
+    chains = [_checked_chain(saved, problem) for saved in tree["chains"]]
+    records = [checked_record(saved, problem.n_rows, chains[0].state.family) for saved in tree["records"]]
+    require(len({(record.n_draws, record.max_partitions, record.max_snapshots) for record in records}) == 1, "draws")
     return Run(chains, checks.integer(tree["thin"], "thin", 1), records, dict(tree["settings"]))
 
 
-def _chain(state: dict[str, Any], problem: Problem) -> Chain:
+def checked_problem(problem: Any) -> Problem:
+    require(isinstance(problem, Problem) and set(problem.model.kinds) <= set(problem.schema.names), "columns")
+    require(isinstance(problem.log_jacobian, float), "units")
+    return problem
+
+
+def _checked_chain(saved: SavedChain, problem: Problem) -> Sampler:
     """Compiled code trusts a chain's state, so check it against the data before the first step."""
-    labels, tuning, n = state["labels"], state["tuning"], problem.n_rows
-    _require(labels.shape == (n,) and 0 <= labels.min() <= labels.max() < n, "labels")
-    for name, value in vars(tuning).items():
+    labels, n = saved["labels"], problem.n_rows
+    require(labels.shape == (n,) and 0 <= labels.min() <= labels.max() < n, "labels")
+    _check_tuning(saved["tuning"], n)
+    checks.integer(saved["clock"], "clock", 0, 2**62)
+    checked_moves(saved["moves"])
+    require(np.isfinite(saved["hyper"]).all() and np.isfinite(saved["values"]).all(), "hyperparameters")
+
+    fresh = saved_state({**saved, "statistics": None}, problem)
+    require(fresh.family.n_hyper == len(saved["hyper"]), "hyperparameters")
+    statistics, counted = np.asarray(saved["statistics"]), fresh.statistics()
+    require(statistics.shape == counted.shape and np.isfinite(statistics).all(), "cluster statistics")
+    if fresh.family.is_conjugate:  # otherwise they hold the clusters' parameters, which the rows do not fix
+        tolerance = STATISTICS_TOLERANCE * (1 + np.abs(counted).max(initial=0))
+        require(np.abs(statistics - counted).max(initial=0) <= tolerance, "cluster statistics")
+    require(not np.isnan(fresh.log_joint()), "values")
+    return Sampler.restored(saved, problem)
+
+
+def _check_tuning(tuning: Tuning, n_rows: int) -> None:
+    for name, value in archive.stored_fields(tuning).items():
         if name.endswith("chances"):
-            _require(value is None or (value.shape, value.dtype) == ((n,), np.uint8), "visit probabilities")
-            continue
-        _require(0 <= value < 2**31, "tuned settings")
-        if name == "rounds" or name.endswith(("_period", "_spacing")):
+            require(value is None or (value.shape, value.dtype) == ((n_rows,), np.uint8), "visit probabilities")
+        elif name == "rounds" or name.endswith(("_period", "_spacing")):
             checks.integer(value, name, 1)
-    checks.integer(state["clock"], "clock", 0, 2**62)
-    checked_moves(state["moves"])
-    _require(np.isfinite(state["hyper"]).all() and np.isfinite(state["values"]).all(), "hyperparameters")
-
-    fresh = restored(state | {"statistics": None}, problem)._state
-    _require(fresh.family.n_hyper == len(state["hyper"]), "hyperparameters")
-    saved, counted = state["statistics"], fresh.statistics()
-    tolerance = 1e-5 * (1 + np.abs(counted).max(initial=0))
-    _require(saved.shape == counted.shape and np.isfinite(saved).all(), "cluster statistics")
-    _require(not fresh.family.is_conjugate or np.abs(saved - counted).max(initial=0) <= tolerance, "cluster statistics")
-    _require(not np.isnan(fresh.log_joint()), "values")
-    return restored(state, problem)
+        else:
+            require(0 <= value < 2**31, "tuned settings")
 
 
-def _record(saved: dict[str, Any], chain: Chain) -> Record:
+def checked_record(saved: dict[str, Any], n_rows: int, kernel: Kernel, *, has_partitions: bool = True) -> Record:
+    """Return the record whose `__getstate__` is `saved`, of a chain on so many rows."""
     record = Record.__new__(Record)
     record.__setstate__(saved)
     checks.integer(record.max_snapshots, "max_snapshots", 1, checks.integer(record.max_partitions, "keep", 1))
-    draws, n, family = record.n_draws, chain._problem.n_rows, chain._state.family
-    for kept, stride in zip((list(record.partitions), list(record.snapshots)), record.strides(draws), strict=True):
-        _require(kept == list(range(0, draws, stride)), "kept draws")
-    if not draws:
-        return record
-
-    trace = record.trace
-    _require(trace.table.shape == (draws, 6) and trace.hypers.shape[1:] == (family.n_hyper,), "traces")
-    _require(trace.table.dtype == trace.hypers.dtype == np.float64 and not np.isnan(trace.table).any(), "traces")
-    _require(1 <= trace.table[:, 0].min() <= trace.table[:, 0].max() <= n, "traces")
-    _require(0 <= trace.table[:, 5].min() <= trace.table[:, 5].max() < len(trace.hypers), "traces")
-    _require(np.isfinite(trace.hypers).all(), "traces")
-
-    partitions, n_clusters = saved["partitions"], trace.n_clusters
-    _require(partitions.dtype.kind == "i" and partitions.shape[1:] == (n,) and partitions.min() == 0, "partitions")
-    _require(np.array_equal(partitions.max(axis=1), n_clusters[saved["partition_draws"]] - 1), "partitions")
-
-    sizes, statistics, counts = saved["sizes"], saved["statistics"], n_clusters[saved["snapshot_draws"]]
-    ends = np.cumsum(counts)
-    _require(np.array_equal(saved["snapshot_ends"], ends) and sizes.shape == (ends[-1],), "snapshots")
-    _require(sizes.dtype == np.int64 and sizes.min() > 0, "snapshots")
-    _require(np.all(np.add.reduceat(sizes, ends - counts) == n), "snapshots")
-    _require(statistics.shape == (len(sizes), len(family.statistic_columns)), "snapshots")
-    _require(statistics.dtype == np.float64 and np.isfinite(statistics).all(), "snapshots")
+    draws = record.n_draws
+    partition_stride, snapshot_stride = record.strides(draws)
+    partition_draws = range(0, draws, partition_stride) if has_partitions else ()
+    require(list(record.partitions) == list(partition_draws), "kept draws")
+    require(list(record.snapshots) == list(range(0, draws, snapshot_stride)), "kept draws")
+    if draws:
+        _check_trace(record.trace, n_rows, kernel)
+        n_clusters = record.trace.n_clusters
+        if has_partitions:
+            _check_partitions(saved["partitions"], n_clusters[saved["partition_draws"]], n_rows)
+        _check_snapshots(saved, n_clusters[saved["snapshot_draws"]], n_rows, kernel)
     return record
+
+
+def _check_trace(trace: Trace, n_rows: int, kernel: Kernel) -> None:
+    require(trace.table.shape[1:] == (len(TRACE_COLUMNS),) and trace.hypers.shape[1:] == (kernel.n_hyper,), "traces")
+    require(trace.table.dtype == trace.hypers.dtype == np.float64, "traces")
+    require(not np.isnan(trace.table).any() and np.isfinite(trace.hypers).all(), "traces")
+    require(1 <= trace.n_clusters.min() <= trace.n_clusters.max() <= n_rows, "traces")
+    require(0 <= trace.hyper_rows.min() <= trace.hyper_rows.max() < len(trace.hypers), "traces")
+
+
+def _check_partitions(partitions: np.ndarray, n_clusters: np.ndarray, n_rows: int) -> None:
+    require(partitions.dtype.kind == "i" and partitions.shape[1:] == (n_rows,) and partitions.min() == 0, "partitions")
+    require(np.array_equal(partitions.max(axis=1), n_clusters - 1), "partitions")
+
+
+def _check_snapshots(saved: dict[str, Any], n_clusters: np.ndarray, n_rows: int, kernel: Kernel) -> None:
+    sizes, statistics, ends = saved["sizes"], saved["statistics"], np.cumsum(n_clusters)
+    require(np.array_equal(saved["snapshot_ends"], ends) and sizes.shape == (ends[-1],), "snapshots")
+    require(sizes.dtype == np.int64 and sizes.min() > 0, "snapshots")
+    require(np.all(np.add.reduceat(sizes, ends - n_clusters) == n_rows), "snapshots")
+    require(statistics.shape == (len(sizes), len(kernel.statistic_columns)), "snapshots")
+    require(statistics.dtype == np.float64 and np.isfinite(statistics).all(), "snapshots")

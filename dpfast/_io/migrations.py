@@ -1,0 +1,63 @@
+"""Bring the tree of an older file up to the present format, before any object in it is built.
+
+There is one migration for each format, and a file goes through all that follow its own. The tree is raw: dicts,
+lists, tuples, arrays and numbers, with a `RawObject` in place of each object. A migration states its numbers
+itself, and never reads a default from the running code: that is what keeps an old file under its own model.
+
+When a saved class gains, loses or renames a field, add a case for its tag to `_object_from_format_1`:
+
+    case "Gaussian":
+        fields["measured"] = None  # the value that means what format 1 did
+
+A change to the dicts of a chain or a record goes in `_from_format_1`. Once a format is released its migration is
+closed: raise `FORMAT_VERSION` by adding the next one to `_MIGRATIONS`, and make that format's fixtures.
+tests/test_old_files.py fails if an object in any fixture is left without exactly the fields of its class.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class RawObject:
+    """An object as a file stores it."""
+
+    tag: str
+    fields: dict[str, Any]
+
+
+def map_objects(function: Callable[[RawObject], Any], tree: Any) -> Any:
+    """Return a raw tree with each object replaced by `function` of it, the innermost first."""
+    if isinstance(tree, RawObject):
+        return function(RawObject(tree.tag, map_objects(function, tree.fields)))
+    if isinstance(tree, dict):
+        return {key: map_objects(function, item) for key, item in tree.items()}
+    if isinstance(tree, list | tuple):
+        return type(tree)(map_objects(function, item) for item in tree)
+    return tree
+
+
+def migrated(tree: Any, version: int) -> Any:
+    """Return a raw tree of format `version` in the present format."""
+    for migration in _MIGRATIONS[version - 1 :]:
+        tree = migration(tree)
+    return tree
+
+
+def _from_format_1(tree: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 held only sampled runs. Its tags were the names that the classes then had."""
+    return map_objects(_object_from_format_1, tree) | {"kind": "posterior"}
+
+
+def _object_from_format_1(raw: RawObject) -> RawObject:
+    """The objects inside `raw` are already in format 2."""
+    fields = raw.fields
+    match raw.tag:
+        case _:
+            pass
+    return RawObject(raw.tag, fields)
+
+
+_MIGRATIONS = [_from_format_1]
+FORMAT_VERSION = len(_MIGRATIONS) + 1

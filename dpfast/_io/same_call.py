@@ -1,0 +1,103 @@
+"""Whether a saved run began with the same call as a new one.
+
+What counts is what the user gave. What dpfast derives from that varies with the machine's linear algebra, and with
+the defaults of the version, and neither is a reason to refuse: a resumed run keeps the model that it was saved with.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from dpfast._data.table import as_table
+from dpfast._io.archive import digest
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.run import Run
+from dpfast.families._standardise import Subspace
+
+# How far two machines' results may differ. Rounding errors begin near 1e-16, and grow in a regression or an SVD.
+ROUNDING_TOLERANCE = 1e-9
+
+
+def stated(arguments: dict[str, Any]) -> dict[str, str]:
+    """Return a digest of each argument as the user stated it, with None for a default left as None."""
+    digests = {}
+    for name, value in arguments.items():
+        with suppress(TypeError):  # a user's family that cannot be saved may yet bind to a model that can
+            digests[name] = digest(value)
+    return digests
+
+
+def first_difference(saved: Run, new: Run, data: Any, *, seeded: bool) -> str | None:
+    """Name the first argument in which the calls differ, if any. `data` is that of the new call."""
+    if not _holds_data(saved.problem, new.problem, data):
+        return "data"
+    models = {
+        "family": (saved.problem.model, new.problem.model),
+        "process": (saved.problem.process, new.problem.process),
+    }
+    stated_there, stated_here = saved.settings.get("stated", {}), new.settings["stated"]
+    for name, pair in models.items():
+        stated_alike = name in stated_here and stated_here[name] == stated_there.get(name)
+        # A default may be left out or spelled out, and only a checkpoint of format 2 or later says which it was.
+        if not stated_alike and not _alike(*pair):
+            return name
+    if digest(saved.chains[0].moves) != digest(new.chains[0].moves):
+        return "moves"
+    there, here = ({"thin": run.thin, **run.settings} for run in (saved, new))
+    for name in "thin", "chains", "warmup", "keep":
+        if there.get(name) != here[name]:
+            return f"{name} ({there.get(name)} there, {here[name]} here)"
+    if there.get("init") != here["init"]:
+        return "init"
+    return "rng" if seeded and there.get("rng") != here["rng"] else None
+
+
+def _holds_data(saved: Problem, new: Problem, data: Any) -> bool:
+    """Say whether the saved model reads `data` as the saved rows."""
+    if (saved.schema.names, saved.n_rows) != (new.schema.names, new.n_rows):
+        return False
+    try:
+        read = new if data is None else Problem.reading(as_table(data), saved.schema, saved.model, saved.process)
+    except (TypeError, ValueError):
+        return False
+    if any(isinstance(part, Subspace) and part.basis is not None for part in _parts(saved.model)):
+        # Wide data are stored as a matrix product, in standard units. What that leaves out shows in the Jacobian.
+        return _alike((saved.rows, saved.log_jacobian), (read.rows, read.log_jacobian), unit=1.0)
+    return digest(saved.rows) == digest(read.rows)
+
+
+def _members(value: Any) -> list[Any] | None:
+    """Return what a container or dataclass holds that bears on the model, and None for anything else."""
+    if isinstance(value, Subspace):  # the rest follows from the data, and its signs from the machine
+        return [value.center, value.spread, value.columns]
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name) for field in dataclasses.fields(value) if field.init and field.compare]
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(value) if isinstance(value, list | tuple) else None
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    yield value
+    for member in _members(value) or ():
+        yield from _parts(member)
+
+
+def _alike(first: Any, second: Any, unit: float = 0.0) -> bool:
+    """Say whether two trees are equal but for rounding errors, relative to each number or to `unit`."""
+    ones, others = _members(first), _members(second)
+    if ones is not None and others is not None:
+        same_form = type(first) is type(second) and len(ones) == len(others)
+        return same_form and all(_alike(one, other, unit) for one, other in zip(ones, others, strict=True))
+    if _is_real(first) and _is_real(second) and np.shape(first) == np.shape(second):
+        return np.allclose(first, second, rtol=ROUNDING_TOLERANCE, atol=ROUNDING_TOLERANCE * unit, equal_nan=True)
+    return digest(first) == digest(second)
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
