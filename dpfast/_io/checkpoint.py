@@ -24,7 +24,7 @@ class Checkpoint:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be a path, not {path!r}")
         self._path = files.resolved(path)
-        self._data, self._arguments = data, {"family": family, "process": process}
+        self._data, self._arguments = data, {} if data is None else {"family": family, "process": process}
         self._due = 0.0  # at once: warm-up is worth keeping
 
     def resumed(self, new: Run, draws: int, *, seeded: bool) -> Run | None:

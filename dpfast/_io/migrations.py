@@ -4,13 +4,10 @@ There is one migration for each format, and a file goes through all that follow 
 lists, tuples, arrays and numbers, with a `RawObject` in place of each object. A migration states its numbers
 itself, and never reads a default from the running code: that is what keeps an old file under its own model.
 
-When a saved class gains, loses or renames a field, add a case for its tag to `_object_from_format_1`:
-
-    case "Gaussian":
-        fields["measured"] = None  # the value that means what format 1 did
-
-A change to the dicts of a chain or a record goes in `_from_format_1`. Once a format is released its migration is
-closed: raise `FORMAT_VERSION` by adding the next one to `_MIGRATIONS`, and make that format's fixtures.
+When a saved class gains a field, put the value that means what format 1 did in `_FIELDS_SINCE_FORMAT_1`. A field
+that is renamed, dropped or computed from others goes in `_object_from_format_1`, and a change to the dicts of a
+chain or a record in `_from_format_1`. Once a format is released its migration is closed: add the next one to
+`_MIGRATIONS`, which raises `FORMAT_VERSION`, and make that format's fixtures.
 tests/test_old_files.py fails if an object in any fixture is left without exactly the fields of its class.
 """
 
@@ -45,6 +42,22 @@ def migrated(tree: Any, version: int) -> Any:
     return tree
 
 
+# By tag. Format 1 left these parts of the default priors to constants in the code.
+_FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
+    "DiagonalGaussianModel": {"scale_mean": 1.0, "scale_floor": 1e-12, "thickness": 1e-3},
+    "GaussianLocationModel": {
+        "variance_shape": 1.0,
+        "variance_rate": 1.0,
+        "pareto_shape": 0.5,
+        "pareto_start": 2.0,
+        "scale_floor": 1e-12,
+        "thickness": 1e-3,
+    },
+    "GaussianModel": {"scale_mean": 0.5, "scale_weight": 7.0, "scale_floor": 1e-12},
+    "RegressionModel": {"scale_mean": 1.0, "scale_floor": 1e-12},
+}
+
+
 def _from_format_1(tree: dict[str, Any]) -> dict[str, Any]:
     """Format 1 held only sampled runs. Its tags were the names that the classes then had."""
     return map_objects(_object_from_format_1, tree) | {"kind": "posterior"}
@@ -52,11 +65,7 @@ def _from_format_1(tree: dict[str, Any]) -> dict[str, Any]:
 
 def _object_from_format_1(raw: RawObject) -> RawObject:
     """The objects inside `raw` are already in format 2."""
-    fields = raw.fields
-    match raw.tag:
-        case _:
-            pass
-    return RawObject(raw.tag, fields)
+    return RawObject(raw.tag, raw.fields | _FIELDS_SINCE_FORMAT_1.get(raw.tag, {}))
 
 
 _MIGRATIONS = [_from_format_1]
