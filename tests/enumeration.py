@@ -7,9 +7,18 @@ from exact import all_partitions, z_score
 from scipy import special, stats
 
 import dpfast
+from dpfast import priors
 from dpfast._mcmc.record import Record
 
 LIMIT = 5.0  # standard errors. Of the suite's several thousand scores, none should pass it by chance.
+PROCESSES = {
+    "dirichlet-learned": dpfast.DirichletProcess(priors.Gamma(2, 1.5)),
+    "pitman-yor": dpfast.PitmanYor(0.4, 0.35),
+    "pitman-yor-learned": dpfast.PitmanYor(priors.Gamma(2, 2), priors.Beta(2, 4)),
+    "finite": dpfast.FiniteDirichlet(3, 2.0),
+    "finite-learned": dpfast.FiniteDirichlet(4, priors.Gamma(3, 1)),
+    "mixture-of-finite": dpfast.MixtureOfFinite(stats.randint(1, 6), 0.8),
+}
 
 
 @cache
@@ -22,18 +31,17 @@ def log_likelihoods(case):
 
 
 def process_nodes(process, count):
-    """Return equally likely values of α and σ, `count` for each that is learned."""
-    grid = (np.arange(count) + 0.5) / count
-    alphas = discounts = None
-    if isinstance(getattr(process, "alpha", None), dpfast.priors.Gamma):
-        alphas = stats.gamma.ppf(grid, process.alpha.shape, scale=1 / process.alpha.rate)[:, np.newaxis]
-    if isinstance(getattr(process, "discount", None), dpfast.priors.Beta):
-        discounts = stats.beta.ppf(grid, process.discount.a, process.discount.b)
-    alpha, sigma = process.initial()
-    alpha, sigma = alpha if alphas is None else alphas, sigma if discounts is None else discounts
+    """Return quadrature nodes for α and σ, `count` for each that is learned, and their log prior masses."""
+    (alpha, sigma), log_mass = process.initial(), np.zeros((1, 1))
+    if isinstance(prior := getattr(process, "alpha", None), priors.Gamma):
+        alpha = np.geomspace(1e-4, 60, count)[:, np.newaxis]
+        log_mass = log_mass + prior.shape * np.log(alpha) - prior.rate * alpha
+    if isinstance(prior := getattr(process, "discount", None), priors.Beta):
+        sigma, widths = special.roots_sh_legendre(count // 2)
+        log_mass = log_mass + stats.beta.logpdf(sigma, prior.a, prior.b) + np.log(widths)
     if isinstance(process, dpfast.FiniteDirichlet):
         sigma = -alpha / process.k
-    return np.broadcast_arrays(np.atleast_1d(alpha), sigma)
+    return np.broadcast_arrays(alpha, sigma, log_mass - special.logsumexp(log_mass))
 
 
 def log_priors(n, process):
@@ -41,11 +49,11 @@ def log_priors(n, process):
     shapes, shape_of = np.unique(
         np.sort([np.bincount(labels, minlength=n) for labels in all_partitions(n)]), axis=0, return_inverse=True
     )
-    alpha, sigma = process_nodes(process, 200)
+    alpha, sigma, log_mass = process_nodes(process, 200)
 
     def log_prior(sizes):
         joinings = sum(special.gammaln(size - sigma) - special.gammaln(1 - sigma) for size in sizes)
-        return special.logsumexp(process.log_v(n, len(sizes), alpha, sigma) + joinings) - np.log(alpha.size)
+        return special.logsumexp(process.log_v(n, len(sizes), alpha, sigma) + joinings + log_mass)
 
     return np.array([log_prior(sizes[sizes > 0]) for sizes in shapes])[shape_of]
 

@@ -5,23 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cases import ENUMERABLE
-from enumeration import LIMIT, draw_labels, exact_posterior, log_likelihoods, log_priors, position, worst_score
-from scipy import stats
+from enumeration import (
+    LIMIT,
+    PROCESSES,
+    draw_labels,
+    exact_posterior,
+    log_likelihoods,
+    log_priors,
+    position,
+    worst_score,
+)
 
 import dpfast
-from dpfast import priors
 from dpfast.moves import Gibbs, ParallelGibbs, SplitMerge
 
 CASES = {case.name: case for case in ENUMERABLE}
 FIXED = dpfast.DirichletProcess(1.3)
-PROCESSES = {
-    "dirichlet-learned": dpfast.DirichletProcess(priors.Gamma(2, 1.5)),
-    "pitman-yor": dpfast.PitmanYor(0.4, 0.35),
-    "pitman-yor-learned": dpfast.PitmanYor(priors.Gamma(2, 2), priors.Beta(2, 4)),
-    "finite": dpfast.FiniteDirichlet(3, 2.0),
-    "finite-learned": dpfast.FiniteDirichlet(4, priors.Gamma(3, 1)),
-    "mixture-of-finite": dpfast.MixtureOfFinite(stats.randint(1, 6), 0.8),
-}
 SCHEDULES = {
     "gibbs": [Gibbs(lazy=False)] * 2,
     "lazy": [Gibbs(large=2)] * 4,

@@ -122,7 +122,7 @@ def test_updates_find_the_posterior_of_a_large_partition(process):
     n, trace = int(sizes.sum()), [process.initial()]
     for _ in range(1100):
         trace.append(process.update(trace[-1], sizes, n, rng))
-    grid = [process._values(alpha, trace[0][1]) for alpha in np.geomspace(1e-6, 200, 1000)]
+    grid = [process.alpha_and_sigma(alpha, trace[0][1]) for alpha in np.geomspace(1e-6, 200, 1000)]
     log_mass = [process.log_probability(sizes, v) + process.log_prior(v) + math.log(v[0]) for v in grid]
     assert abs(z_score(np.array(trace)[100:, 0], special.softmax(log_mass) @ np.array(grid)[:, 0])) < 4.5
 

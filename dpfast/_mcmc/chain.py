@@ -18,6 +18,7 @@ from dpfast._mcmc.warmup.tuning import share_work
 from dpfast.families._base import Model
 from dpfast.moves._base import ALWAYS, checked_moves
 from dpfast.processes import Process
+from dpfast.random._cluster_weights import draw_weights
 
 MAX_STEPS = 10**8  # in one call: the traces take 48 bytes a step
 MAX_THREADS = 4096
@@ -108,8 +109,7 @@ class Chain:
         with self.sampler.lock:
             state, rng = self.sampler.state, self.sampler.state.generator
             rest = self.process.remainder(state.n_rows, state.n_clusters, state.alpha, state.sigma, rng)
-            weights = rng.standard_gamma(state.cluster_sizes() - state.sigma)
-            weights /= weights.sum() + rng.standard_gamma(rest)
+            weights = draw_weights(state.cluster_sizes(), state.sigma, rest, rng)[:-1]
             drawn = mixture.draw_parameters(state.family, state.clusters(), rng)
             return {"weight": weights, **self.family.parameters(drawn)}
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from dpfast._common.saved import Saved
 from dpfast._core import schedule
+from dpfast._core.local import LocalGibbs
 from dpfast._core.split_merge import SplitMerge
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
@@ -34,6 +35,9 @@ class Tuning(Saved):
     rounding_spacing: int = 1
     imputation_spacing: int = 1
     urn_chances: np.ndarray | None = None  # for the collapsed half of ParallelGibbs, which the default then uses
+    regions: np.ndarray | None = None  # each row's, for the local sweep: see src/moves/local.pyx
+    region_share: float = 1.0  # of the regions, in a round
+    sweep_period: int = 1  # of the sweep over all the clusters
 
     @property
     def pace(self) -> Pace:
@@ -102,4 +106,7 @@ def _default_steps(problem: Problem, target: Target, tuning: Tuning) -> list[Ste
     split_merge = proposer(problem, selective=True)
     split_merge.proposals = max(1, round(tuning.proposals))
     target.proposers.append(split_merge)
-    return [*map(Step, sweeps), Step(split_merge, max(1, round(1 / tuning.proposals)))]
+    steps = [Step(sweep, tuning.sweep_period) for sweep in sweeps]
+    if tuning.regions is not None:
+        steps.append(Step(LocalGibbs(tuning.regions, tuning.chances, tuning.region_share)))
+    return [*steps, Step(split_merge, max(1, round(1 / tuning.proposals)))]

@@ -66,6 +66,7 @@ class AnchoredSweep:
         slots = np.flatnonzero(np.bincount(held, minlength=slot_names.max() + 1)[slot_names])
         if len(slots) < 2:
             return
+        state.generator.shuffle(slots)  # a row's step depends on the clusters' order, which must not recall the past
         try:
             names[anchors] = -1
             clusters, sizes = state.clusters()[slots], state.cluster_sizes()[slots]

@@ -42,7 +42,7 @@ class Process(Saved):
     @property
     def learned(self) -> tuple[str, ...]:
         """The names of the hyperparameters that have a prior."""
-        return tuple(name for name, setting in self._settings().items() if isinstance(setting, Gamma | Beta))
+        return tuple(name for name, setting in self.settings().items() if isinstance(setting, Gamma | Beta))
 
     @property
     def max_clusters(self) -> float:
@@ -51,15 +51,19 @@ class Process(Saved):
 
     def initial(self) -> Values:
         """Return the values at which a chain starts."""
-        return self._values(*(s.typical if isinstance(s, Gamma | Beta) else s for s in self._settings().values()))
+        return self.alpha_and_sigma(
+            *(s.typical if isinstance(s, Gamma | Beta) else s for s in self.settings().values())
+        )
 
     def draw_prior(self, rng: np.random.Generator) -> Values:
         """Draw values from their prior."""
-        return self._values(*(s.draw(rng) if isinstance(s, Gamma | Beta) else s for s in self._settings().values()))
+        return self.alpha_and_sigma(
+            *(s.draw(rng) if isinstance(s, Gamma | Beta) else s for s in self.settings().values())
+        )
 
     def log_prior(self, values: Values) -> float:
         """Return the log prior density of what is learned."""
-        pairs = zip(self._settings().values(), values, strict=False)
+        pairs = zip(self.settings().values(), values, strict=False)
         return sum((setting.log_density(value) for setting, value in pairs if isinstance(setting, Gamma | Beta)), 0.0)
 
     def update(self, values: Values, sizes: np.ndarray, n: int, rng: np.random.Generator) -> Values:
@@ -80,7 +84,7 @@ class Process(Saved):
     def log_new(self, n: int, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
         """Return log V(n, K + 1) / V(n, K): the weight with which row n opens a cluster beside K others."""
         with np.errstate(divide="ignore"):
-            return np.log(self._unoccupied(n_clusters, alpha, sigma))
+            return np.log(self.unoccupied(n_clusters, alpha, sigma))
 
     def log_probability(self, sizes: ArrayLike, values: Values) -> float:
         """Return the log probability of one partition with clusters of these (positive) sizes."""
@@ -96,7 +100,7 @@ class Process(Saved):
         The rest is broken by sticks Beta(1 − σ, r + jσ) for j = 1, 2, ... When σ < 0 the last of them,
         at r + jσ = 0, takes all that is left; r itself is exactly 0 when every component is occupied.
         """
-        return self._unoccupied(n_clusters, alpha, sigma)
+        return self.unoccupied(n_clusters, alpha, sigma)
 
     def hyperparameters(
         self, n: int, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike, rng: np.random.Generator
@@ -105,14 +109,23 @@ class Process(Saved):
         traces = {"alpha": alpha, "discount": sigma}
         return {name: np.asarray(traces[name]) for name in self.learned}
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """The number or prior given for α, then for σ if it is free."""
         raise NotImplementedError
 
-    def _values(self, alpha: float, sigma: float = 0.0) -> Values:
+    def alpha_and_sigma(self, alpha: float, sigma: float = 0.0) -> Values:
         return alpha, sigma
 
-    def _unoccupied(self, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
+    def _settings(self) -> dict[str, Any]:
+        return self.settings()
+
+    def _values(self, *values: float) -> Values:
+        return self.alpha_and_sigma(*values)
+
+    def _unoccupied(self, *arguments: Any) -> np.ndarray:
+        return self.unoccupied(*arguments)
+
+    def unoccupied(self, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
         return np.add(alpha, np.multiply(sigma, n_clusters))
 
 
@@ -146,7 +159,7 @@ class DirichletProcess(Process):
             shape += 1
         return truncated_gamma(shape, rate, prior.upper, rng), 0.0
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"alpha": self.alpha}
 
 
@@ -193,7 +206,7 @@ class PitmanYor(Process):
             sigma = slice_step(log_density, sigma, 0.0, 1.0, rng)
         return alpha, sigma
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"alpha": self.alpha, "discount": self.discount}
 
 
@@ -227,19 +240,19 @@ class FiniteDirichlet(Process):
         def log_likelihood(alpha: float) -> float:
             return len(sizes) * math.log(alpha) - scalar_log_rising(alpha, n) + _log_joinings(tally, -alpha / self.k)
 
-        return self._values(_slice_alpha(self.alpha, log_likelihood, values[0], rng))
+        return self.alpha_and_sigma(_slice_alpha(self.alpha, log_likelihood, values[0], rng))
 
     def log_v(self, n: int, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
         log_step = np.log(np.negative(sigma))
         return np.multiply(n_clusters, log_step) + log_falling(self.k, n_clusters) - log_rising(alpha, n)
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"alpha": self.alpha}
 
-    def _values(self, alpha: float, sigma: float = 0.0) -> Values:
+    def alpha_and_sigma(self, alpha: float, sigma: float = 0.0) -> Values:
         return alpha, -alpha / self.k
 
-    def _unoccupied(self, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
+    def unoccupied(self, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
         return np.maximum(self.k - _broadcast(n_clusters, alpha, sigma), 0) * np.negative(sigma)
 
 
@@ -305,10 +318,10 @@ class MixtureOfFinite(Process):
         n_clusters = _broadcast(n_clusters, alpha, sigma)
         return {"components": _components.draw(self.components, self.concentration, n, n_clusters, rng)}
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"concentration": self.concentration}
 
-    def _values(self, alpha: float, sigma: float = 0.0) -> Values:
+    def alpha_and_sigma(self, alpha: float, sigma: float = 0.0) -> Values:
         return alpha, -alpha
 
 
