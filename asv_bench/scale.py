@@ -28,7 +28,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 
 import dpfast
-from dpfast._mcmc.run import available_cores
+from dpfast._common.resources import available_cores
 
 OVERLAPPING = {2: (10, 5.0), 8: (10, 0.8)}  # by d: the clusters, and their spread
 

@@ -7,11 +7,12 @@ from concurrent.futures import Executor
 from typing import Any
 
 from dpfast._common import checks
+from dpfast._common.resources import available_cores
 from dpfast._io import archive, storage
 from dpfast._io.checkpoint import Checkpoint
 from dpfast._mcmc.chain import MAX_STEPS, start_chain
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.run import Driver, Run, available_cores, check_memory
+from dpfast._mcmc.run import Driver, Run, check_memory
 from dpfast._results.convergence import conclude
 from dpfast._results.posterior import Posterior
 
@@ -88,7 +89,7 @@ def sample(
     warmup = None if warmup is None else checks.integer(warmup, "warmup", 0, MAX_STEPS)
     keep = None if keep is None else checks.integer(keep, "keep", 1)
     driver = Driver(threads, executor, progress)
-    saver = None if checkpoint is None else Checkpoint(checkpoint)
+    saver = None if checkpoint is None else Checkpoint(checkpoint, data, family, process)
     seeds = checks.generator(rng).integers(2**63, size=(chains, 2))
     if type(data).__module__.startswith(("dask.", "dask_expr.")):
         from dpfast._distributed import sample as distributed

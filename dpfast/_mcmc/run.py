@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import numpy as np
 
 from dpfast._common import checks
 from dpfast._common.notices import ProgressBar, is_interactive
+from dpfast._common.resources import available_cores, memory_limit
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.record import ENTRY_BYTES, Record
 from dpfast._mcmc.sampler import Sampler, paced
@@ -61,7 +61,7 @@ def check_memory(problem: Problem, chains: int, draws: int, keep: int | None, hy
     """Refuse a run whose chains and draws alone would fill the machine's memory."""
     partitions = min(keep or 0, draws) * (problem.n_rows + ENTRY_BYTES)
     needed = chains * (5 * problem.n_rows + partitions + draws * (TRACE_BYTES + hyper_bytes))
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**38
+    memory = memory_limit()
     if needed > memory:
         raise ValueError(
             f"{draws:,} draws of {chains:,} chains{f' with keep={keep:,}' if keep else ''} need "
@@ -174,10 +174,6 @@ class Driver:
             pool.shutdown(wait=False)  # its chains are stopped and discarded, but a long step may still be running
             raise
         pool.shutdown()
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _hyper_bytes(run: Run) -> float:
