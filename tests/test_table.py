@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
@@ -236,9 +237,9 @@ WORDS = ["b", "é", None, "a", "b"]
                 pd.Series(pd.Categorical(WORDS, ["é", "unused", "b", "a"])),
                 pl.Series(WORDS),
                 pl.Series(WORDS, dtype=pl.Categorical),
-                pl.Series(WORDS, dtype=pl.Enum(["é", "unused", "b", "a"])),
             ]
         ),
+        (("z", "b", "é"), pl.Series(["b", "é", None, "z", "b"], dtype=pl.Enum(["z", "unused", "b", "é"]))),
         *(((-1, 2, 10), make([2, 10, None, -1, 2])) for make in [list, pd.Series, pl.Series]),
         ((-1, 2, 10), pd.Series([2, 10, None, -1, 2], dtype="category")),
         ((0.5, 2, "a"), [2.0, "a", np.nan, 0.5, 2]),
@@ -272,6 +273,34 @@ def test_two_spellings_are_refused_unless_declared():
     assert as_table(sexes).codes("sex", declared.levels("sex")).tolist() == [1, 2, 0]
 
 
+@pytest.mark.parametrize(
+    "other", [unicodedata.normalize("NFD", "Adélie"), "\ufeffAdélie", "Adé\u200blie", "\uff21délie", "ADÉLIE\xa0"]
+)
+def test_unicode_forms_are_spellings(other):
+    with pytest.raises(ValueError, match="column 0 spells one category in two ways") as error:
+        as_table(["Adélie", other]).levels(0)
+    assert repr(other) in str(error.value)
+    with pytest.raises(ValueError, match="two ways"):
+        as_table([other]).codes(0, ("Adélie",))
+    assert as_table(["Adélie", "Adelie"]).levels(0) == ("Adelie", "Adélie")
+
+
+def test_forms_that_look_alike_are_told_apart_in_the_message():
+    with pytest.raises(ValueError, match=r"'e\\u0301' and '\\xe9'"):
+        as_table(["\xe9", "e\u0301"]).levels(0)
+
+
+def test_a_placeholder_in_new_rows_is_not_an_unseen_category():
+    with pytest.raises(ValueError, match=r"column 0 holds '\?', which looks like a placeholder"):
+        as_table(["?"]).codes(0, ("no", "yes"))
+    assert as_table(["?"]).codes(0, ("?", "no", "yes")).tolist() == [0]
+    assert as_table(["NA"]).codes(0, ("AS", "EU")).tolist() == [2]
+
+
+def written(pattern, numbers=range(1, 13)):
+    return [pattern.format(number) for number in numbers] * 5
+
+
 SHUFFLED = np.random.default_rng(0).permutation(40) * 7 + 1000
 
 
@@ -289,6 +318,43 @@ SHUFFLED = np.random.default_rng(0).permutation(40) * 7 + 1000
         ("share", ["12%", "-3.5 %"], "numbers read as text"),
         ("mass", ["1.5", "n/a", "2"], "because of 'n/a'"),
         ("mass", [*map(str, SHUFFLED), "broken"], "because of 'broken'"),
+        ("case", [*range(30), None], "row number"),
+        ("case", [1, None, *range(3, 30)], "row number"),
+        ("case", [1, None, *range(2, 30)], "row number"),
+        ("customerID", [None, *SHUFFLED.tolist()], "identifier"),
+        ("customerID", SHUFFLED.astype(float), "identifier"),
+        ("__index_level_0__", SHUFFLED, "identifier"),
+        ("who", [None, *(f"p{row}" for row in range(40))], "identifiers"),
+        *(
+            ("amount", written(pattern), "numbers with units")
+            for pattern in [
+                *("{}00 g", "{}.5kg", "1,{}00 km/h", "-{} °C", "{} m²", "{} µg/mL", "{} years", "{}V", "{} sq ft"),
+                *("USD {}", "R$ {},50", "${}k", "5'{}\"", "1h {}m", "5 ft {} in"),
+            ]
+        ),
+        ("amount", [*written("{}00 g"), *written("{}.2 kg"), "?", "about a pound", "120"], "numbers with units"),
+        ("amount", ["3 kg", "4 kg", "5 kg", "7 kg", "9 kg"], "numbers with units"),
+        *(
+            ("when", written(pattern, [1, 2]), "dates or times")
+            for pattern in [
+                *("2020-01-{:02}", "2020/1/{}", "{}/12/2020", "12/2{}/2020", "{:02}.01.2020", "{} March 2020"),
+                *("Jan {}, 2020", "0{}JAN2020", "2020-01-01T0{}:30:00Z", "Mon, {} Jan 2020 10:00 PM", "2020年1月{}日"),
+            ]
+        ),
+        *(
+            ("when", written(pattern), "dates or times")
+            for pattern in ["2020-{:02}", "{}/1/20", "{}:30", "{}-Jan", "Jan-{:02}", "20{:02}Q1", "{}:15:00 am"]
+        ),
+        ("when", [*written("2020-01-{:02}"), "unknown", "soon"], "dates or times"),
+        *(
+            ("sex", ["male", "female", word] * 10, "placeholder")
+            for word in ["NA", " ?", "N/A", "n/a", "nan", "NaN", "<NA>", "NULL", "#N/A", "-", ".", "missing", "\\N"]
+        ),
+        *(
+            ("answer", [*words.split(), "NA"] * 10, "holds 'NA', which looks like a placeholder")
+            for words in ["M F", "YES NO", "LOW MID HIGH", "A B AB O", "1 2 3+", ""]
+        ),
+        ("test", ["+", "-", "?"] * 10, "placeholder"),
         ("empty", [None, None], "no values"),
         ("empty", [np.nan, np.nan], "no values"),
     ],
@@ -296,6 +362,8 @@ SHUFFLED = np.random.default_rng(0).permutation(40) * 7 + 1000
 def test_unusable_columns_are_named(frame, name, values, message):
     with pytest.raises(ValueError, match=f"column '{name}' .*{message}"):
         as_table(frame({name: values})).refuse_unusable_columns()
+    if message != "no values":
+        as_table({name: pd.Categorical(values)}).refuse_unusable_columns()
 
 
 @pytest.mark.parametrize(
@@ -308,6 +376,40 @@ def test_unusable_columns_are_named(frame, name, values, message):
         ("site_id", [1, 2, 3] * 10),
         ("children", ["0", "1", "2", "3+"] * 10),
         ("age", ["18-24", "25-34"] * 10),
+        ("time", np.arange(50.0)),
+        ("visits", [None, 0, 1, 2, 3] * 10),
+        ("uid_share", [0.5, 0.25, None, 0.75, 0.1, 0.2]),
+        *(
+            ("kind", words.split("|") * 10)
+            for words in [
+                *("NA|EU|AS|SA", "NA|EMEA|APAC|LATAM", "NA|EU", "ZA|NA|BW", "Na|K|Ca|Mg", "en|na|fr", "Nan|Phrae|Tak"),
+                *("None|Mild|Severe", "yes|no|unknown", "-|+|++", "?|!|.", "SD|ND|MN", "Jan|Feb|Mar|May", "Mon|Tue"),
+                *(
+                    "36 months|60 months",
+                    "2WD|4WD",
+                    "3G|4G|5G",
+                    "0.5 mg|1 mg|2 mg|placebo",
+                    "1:1|1:10|1:20",
+                    "4-4-2|4-3-3",
+                ),
+                *("10-10-10|5-10-10", "2009-10|2010-11|2011-12", "<5|5-10|>10"),
+            ]
+        ),
+        *(
+            ("kind", written(pattern))
+            for pattern in [
+                "{0}0-{0}9",
+                "{0}0-{0}9 kg",
+                "{0}0 to {0}9 cm",
+                "{0}0kg-{0}9kg",
+                "{}th",
+                "19{}0s",
+                "site {}",
+            ]
+        ),
+        *(("kind", written(pattern)) for pattern in ["Q{}", "chr{}", "{}th grade", "[{0}0, {0}9)"]),
+        ("seat", [*written("{}A"), *written("{}B")]),
+        ("rating", written("{} stars", range(1, 6))),
         ("code", pd.Series([str(code) for code in SHUFFLED], dtype="category")),
     ],
 )

@@ -1,6 +1,8 @@
 """One column of a table, whichever container it came from."""
 
 import numbers
+from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -23,6 +25,7 @@ class Column:
     mask: np.ndarray | None = None  # missing entries, other than NaN and -1
     labels: tuple[Level, ...] | None = None
     categorical: bool = False  # the user's own type says that these are categories
+    ordered: bool = False  # and that they have the order of `labels`
 
     @property
     def is_numeric(self) -> bool:
@@ -40,14 +43,16 @@ class Column:
 
     @cached_property
     def factors(self) -> tuple[tuple[Level, ...], np.ndarray]:
-        """The values that occur, numbers before text and each ascending, and every row's index among them."""
+        """The values that occur, in their declared order or else ascending, and every row's index among them."""
         present = ~self.missing
         distinct, inverse = _distinct(self.values[present])
         if self.labels is None:
             found = [_plain(value) for value in distinct.tolist()]
         else:
             found = [self.labels[index] for index in distinct.tolist()]
-        order = sorted(range(len(found)), key=lambda index: (isinstance(found[index], str), found[index]))
+        order = list(range(len(found)))
+        if not self.ordered:
+            order.sort(key=lambda index: ascending(found[index]))
         codes = np.full(len(self.values), -1, np.int32)
         codes[present] = np.argsort(order)[inverse]
         return tuple(found[index] for index in order), codes
@@ -59,6 +64,28 @@ class Column:
         if self.mask is None:
             return self.values
         return np.where(self.mask, np.array(None) if self.values.dtype.kind == "b" else np.nan, self.values)
+
+
+def ascending(level: Level) -> tuple[bool, Level]:
+    """The key that sorts categories: numbers, then text."""
+    return isinstance(level, str), level
+
+
+def name_of(key: Any) -> Name:
+    """The name that we use for a column's label: an integer as it is, and anything else as text."""
+    return int(key) if isinstance(key, numbers.Integral) and not isinstance(key, bool) else str(key)
+
+
+def refuse_repeated_names(names: Collection[Any], argument: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"{argument} has more than one column named {repeated!r}: rename or drop one")
+
+
+def read_categories(categories: Iterable[Any], codes: np.ndarray, where: str, ordered: bool = False) -> Column:
+    """Read a column whose type declares its categories. `codes` are positions among them, or -1 for missing."""
+    declared = _read_labels([*categories, None], f"{where}, in its list of categories", categorical=True)
+    return replace(declared.take(codes), ordered=ordered)
 
 
 def read_column(values: np.ndarray, where: str, mask: np.ndarray | None = None, categorical: bool = False) -> Column:
@@ -110,6 +137,10 @@ def _plain(number: Any) -> Level:
 def _read_objects(items: list[Any], where: str, categorical: bool) -> Column:
     if set(map(type, items)) <= {float, np.float64, type(None)}:
         return read_column(np.array(items, np.float64), where, categorical=categorical)
+    return _read_labels(items, where, categorical)
+
+
+def _read_labels(items: list[Any], where: str, categorical: bool) -> Column:
     try:
         codes = dict.fromkeys(items, -1)
     except TypeError:

@@ -1,13 +1,11 @@
-"""Turn each kind of container into a numeric matrix or a list of columns, and put new values back into it."""
+"""Turn each kind of container into a numeric matrix or a list of columns."""
 
-import numbers
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpfast._data.column import EXACT, Column, Name, infinity, read_column, refuse_dtype
+from dpfast._data.column import EXACT, Column, Name, infinity, name_of, read_column, refuse_dtype, refuse_repeated_names
 
 CHUNK = 2**16  # entries checked at a time, so that a memory map needs no temporary of its own size
 
@@ -38,98 +36,50 @@ def read(data: Any, argument: str, wanted: Collection[Name] | None = None) -> Co
 
     from dpfast._data import frames
 
+    data = frames.unwrap(data)
     wrapped = frames.wrap(data, argument)
     if wrapped is None:
         if np.isscalar(data) or not hasattr(data, "__len__") or np.ndim(data) == 0:
             raise TypeError(f"{argument} must be an array, a list or a data frame, not {type(data).__name__}")
         return _read_array(np.asarray(data), argument)
     if frames.is_series(wrapped):
-        names = None if wrapped.name in (None, "") else (_name(wrapped.name),)
-        _check_shape((len(wrapped),), argument)
-        return Contents([frames.read_series(wrapped, place(argument, names[0] if names else 0))], names, True, wrapped)
-    _check_shape(wrapped.shape, argument)
+        names = None if wrapped.name is None or wrapped.name == "" else (name_of(wrapped.name),)
+        check_shape((len(wrapped),), argument)
+        return Contents([frames.read_series(wrapped, place(argument, names[0] if names else 0))], names, True, data)
+    check_shape(wrapped.shape, argument)
     keys = _keys(wrapped.columns, argument, wanted)
     if list(keys.values()) == wrapped.columns and (matrix := frames.float_matrix(wrapped)) is not None:
         _refuse_infinity(matrix, argument, tuple(keys))
-        return Contents(matrix, tuple(keys), False, wrapped)
+        return Contents(matrix, tuple(keys), False, data)
     columns = [frames.read_series(wrapped.get_column(key), place(argument, name)) for name, key in keys.items()]
-    return Contents(columns, tuple(keys), False, wrapped)
+    return Contents(columns, tuple(keys), False, data)
 
 
-def refill(source: Any, values: Mapping[Name, np.ndarray]) -> Any:
-    """A copy of a container that `read` gave as `source`, with whole columns replaced."""
-    if isinstance(source, np.ndarray):
-        fields = source.dtype.names or ()
-        arrays = [values.get(name, source[name]) for name in fields]
-        return np.asarray(
-            np.rec.fromarrays(arrays, dtype=[(name, array.dtype) for name, array in zip(fields, arrays, strict=True)])
-        )
-    if isinstance(source, Mapping):
-        return {key: values.get(_name(key), column) for key, column in source.items()}
+def build(columns: Mapping[Name, np.ndarray], container: str, flat: bool) -> Any:
+    """Put columns in a kind of container."""
+    from dpfast._data import output
 
-    from dpfast._data import frames
-
-    if frames.is_series(source):
-        return frames.replaced(source, values)
-    return frames.replaced(source, {key: values[_name(key)] for key in source.columns if _name(key) in values})
-
-
-def describe(source: Any) -> tuple[str, np.ndarray | None]:
-    """Name the kind of a `source`, and give its pandas index if that is of numbers or text, and not 0, 1, ..."""
-    if not hasattr(source, "implementation"):
-        return "array" if source is None else "dict", None
-    if not source.implementation.is_pandas():
-        return "polars" if source.implementation.is_polars() else "dict", None
-    index = source.to_native().index
-    values = index.to_numpy(str if index.inferred_type == "string" else None, copy=True)
-    is_plain = values.dtype.kind in "iufU" and not np.array_equal(values, np.arange(len(values)))
-    return "pandas", values if is_plain else None
-
-
-def build(columns: Mapping[Name, np.ndarray], container: str, flat: bool, index: np.ndarray | None = None) -> Any:
-    """Put columns in the kind of container that `describe` named."""
-    if container == "dict":
-        return dict(columns)
-    if container == "pandas":
-        import pandas as pd
-
-        frame = pd.DataFrame(columns, index=index).infer_objects()
-        return frame.iloc[:, 0] if flat else frame
-    if container == "polars":
-        import polars as pl
-
-        lists = {str(name): values.tolist() if values.dtype == object else values for name, values in columns.items()}
-        table = pl.DataFrame(lists, strict=False)
-        return table.to_series() if flat else table
-    mixed = len({values.dtype.kind in "biuf" for values in columns.values()}) > 1
-    matrix = np.stack(list(columns.values()), axis=1, dtype=object if mixed else None)
-    if container == "sparse":
-        from scipy.sparse import csr_array
-
-        return csr_array(matrix)
-    return matrix[:, 0] if flat else matrix
-
-
-def _name(key: Any) -> Name:
-    return int(key) if isinstance(key, numbers.Integral) and not isinstance(key, bool) else str(key)
+    return output.build(columns, container, flat, {}, list(columns), None)
 
 
 def _keys(keys: Collection[Any], argument: str, wanted: Collection[Name] | None) -> dict[Name, Any]:
     """Map the name that we use for each wanted column to the container's own key."""
-    named = {_name(key): key for key in keys}
-    if len(named) < len(keys):
-        repeated = Counter(map(_name, keys)).most_common(1)[0][0]
-        raise ValueError(f"{argument} has more than one column named {repeated!r}: rename or drop one")
+    names = [name_of(key) for key in keys]
+    refuse_repeated_names(names, argument)
+    named = dict(zip(names, keys, strict=True))
     if wanted is None:
         return named
     return {name: named[name] for name in wanted if name in named}
 
 
-def _check_shape(shape: tuple[int, ...], argument: str) -> None:
+def check_shape(shape: tuple[int, ...], argument: str) -> None:
     if not 1 <= len(shape) <= 2:
         raise ValueError(f"{argument} must have shape (n,) or (n, d), but has {len(shape)} axes: {shape}")
     if 0 in shape:
         raise ValueError(f"{argument} has no {'columns' if shape[0] else 'rows'}")
+
+
+_check_shape = check_shape
 
 
 def find(matrix: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int] | None:
@@ -165,7 +115,7 @@ def from_list(items: Any, argument: str) -> np.ndarray:
 
 
 def _read_array(data: np.ndarray, argument: str) -> Contents:
-    _check_shape(data.shape, argument)
+    check_shape(data.shape, argument)
     flat = data.ndim == 1
     matrix = np.asarray(data)[:, None] if flat else np.asarray(data)
     mask = None
@@ -193,7 +143,20 @@ def _read_named(data: Mapping[Any, Any], argument: str, wanted: Collection[Name]
         if len(column.values) != len(columns[0].values):
             first = f"column {next(iter(keys))!r} has {len(columns[0].values):,}"
             raise ValueError(f"{place(argument, name)} has {len(column.values):,} rows, but {first}")
+    _refuse_misaligned({name: data[key] for name, key in keys.items()}, argument)
     return Contents(columns, tuple(keys), False, source)
+
+
+def _refuse_misaligned(columns: Mapping[Name, Any], argument: str) -> None:
+    """We pair the entries of a dict's columns by position. pandas would pair its series by label."""
+    indexes = [(name, column.index) for name, column in columns.items() if hasattr(column, "iloc")]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+            raise ValueError(
+                f"{place(argument, name)} has the row labels of column {first_name!r} in another order: pass a "
+                "pandas.DataFrame to pair the rows by label, or arrays to pair them by position"
+            )
 
 
 def _read_single(data: Any, where: str) -> Column:
@@ -205,19 +168,19 @@ def _read_single(data: Any, where: str) -> Column:
         from dpfast._data import frames
 
         if frames.is_series(series := frames.wrap(data, where)):
-            _check_shape((len(series),), where)
+            check_shape((len(series),), where)
             return frames.read_series(series, where)
         data = np.asarray(data)
     if data.ndim != 1:
         raise ValueError(f"{where} must have one axis, not shape {data.shape}")
-    _check_shape(data.shape, where)
+    check_shape(data.shape, where)
     return read_column(np.asarray(data), where, np.ma.getmaskarray(data))
 
 
 def _read_sparse(data: Any, argument: str) -> Contents:
     from scipy.sparse import csr_array
 
-    _check_shape(data.shape, argument)
+    check_shape(data.shape, argument)
     refuse_dtype(data.dtype, argument)
     flat = data.ndim == 1
     if data.dtype.kind in "iu" and not getattr(data, "has_canonical_format", True):

@@ -1,5 +1,6 @@
 """The one view of users' data that the rest of the package sees. The input is never modified."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -8,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from dpfast._common.saved import Saved
-from dpfast._data import containers, screening
+from dpfast._data import containers, labels, output, screening
 from dpfast._data.column import EXACT, Column, Level, Name
+from dpfast._data.column_types import ColumnType
 
 MAX_DENSE = 2**28  # entries that a sparse matrix may have and still be made dense
+NAMES_SHOWN = 12  # in a message
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LOSES_DIGITS = "which would lose digits as a float: subtract an offset or rescale, or drop it if it is an identifier"
 _NOT_A_COUNT = "but counts must be whole numbers from 0 to 2**53"
@@ -40,23 +43,18 @@ class Table:
         self.is_sparse = not in_columns and not isinstance(body, np.ndarray)
         self._body = body
         self._source = source
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A narwhals wrapper is pickled as the native frame inside it.
-        wrapped = hasattr(self._source, "to_native")
-        return {**self.__dict__, "_source": self._source.to_native() if wrapped else self._source, "wrapped": wrapped}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.pop("wrapped"):
-            from dpfast._data import frames
-
-            state["_source"] = frames.wrap(state["_source"], state["argument"])
-        self.__dict__.update(state)
+        self._source_names = self.names  # they differ once columns are matched to a model's by position
 
     @property
     def schema(self) -> "Schema":
-        container, index = ("sparse", None) if self.is_sparse else containers.describe(self._source)
-        return Schema(self.names, self.named, self.flat, container, index)
+        if self.is_sparse:
+            return Schema(self.names, self.named, self.flat, "sparse")
+        if self._source_names != self.names:
+            return Schema(self.names, self.named, self.flat)
+        return Schema(self.names, self.named, self.flat, *output.describe(self._source, self.names))
+
+    def __contains__(self, name: Name) -> bool:
+        return name in self._indices
 
     def select(self, names: Iterable[Name]) -> "Table":
         """The given columns, in the given order and under the same names."""
@@ -74,7 +72,25 @@ class Table:
             body = self._body[:, indices]
             if self.is_sparse:
                 body.sort_indices()
-        return self._with(body, tuple(self.names[index] for index in indices), False, self._source)
+        table = self._with(body, tuple(self.names[index] for index in indices), False, self._source)
+        table._source_names = tuple(self._source_names[index] for index in indices)
+        return table
+
+    def renamed(self, names: tuple[Name, ...], named: bool, argument: str) -> "Table":
+        """The same columns under other names."""
+        table = Table(argument, self._body, names, self.flat, self._source)
+        table.named, table._source_names = named, self._source_names
+        return table
+
+    def padded(self, names: tuple[Name, ...]) -> "Table":
+        """The given columns, in the given order. Those that the table lacks are all missing."""
+        if names == self.names:
+            return self
+        empty = Column(np.full(self.n_rows, np.nan))
+        return self._with([self.column(name) if name in self else empty for name in names], names, False)
+
+    def column(self, name: Name) -> Column:
+        return self._column(self._index(name))
 
     def take(self, rows: Any) -> "Table":
         """The rows that a slice, a boolean mask or a sequence of positions picks."""
@@ -87,6 +103,11 @@ class Table:
         """Whether a column holds numbers, as opposed to booleans, text or declared categories."""
         index = self._index(name)
         return self._body[index].is_numeric if isinstance(self._body, list) else self._body.dtype.kind != "b"
+
+    def is_ordered(self, name: Name) -> bool:
+        """Whether a column's type declares categories and their order, which `levels` then keeps."""
+        index = self._index(name)
+        return isinstance(self._body, list) and self._body[index].ordered
 
     def numbers(self) -> np.ndarray:
         """An aligned (n, d) float32 or float64 array, NaN where missing. Never write to it: it may be the input."""
@@ -125,12 +146,12 @@ class Table:
         return result
 
     def levels(self, name: Name) -> tuple[Level, ...]:
-        """The categories that occur in a column: numbers, then text, each in ascending order."""
+        """The categories that occur in a column: in their declared order, or else numbers, then text, ascending."""
         index = self._index(name)
         column = self._column(index)
         levels = column.factors[0]
-        if not column.categorical:
-            self._refuse_respellings(index, (), levels)
+        if not column.categorical and (fault := screening.respelling((), levels)):
+            raise ValueError(f"{self._place(index)} {fault}")
         return levels
 
     def codes(self, name: Name, levels: Sequence[Level]) -> np.ndarray:
@@ -139,12 +160,13 @@ class Table:
         column = self._column(index)
         found, codes = column.factors
         known = {level: code for code, level in enumerate(levels)}
-        if not column.categorical:
-            self._refuse_respellings(index, levels, [level for level in found if level not in known])
+        unseen = [] if column.categorical else [level for level in found if level not in known]
+        if unseen and (fault := screening.respelling(levels, unseen) or screening.unseen_placeholder(levels, unseen)):
+            raise ValueError(f"{self._place(index)} {fault}")
         return np.array([*(known.get(level, len(levels)) for level in found), -1], np.int32)[codes]
 
     def refuse_unusable_columns(self) -> None:
-        """Refuse row identifiers, numbers read as text and empty columns, before a family is chosen by default."""
+        """Before a family is chosen by default, refuse empty columns, identifiers and doubtful text."""
         if self.is_sparse:
             return
         for index, name in enumerate(self.names):
@@ -153,21 +175,26 @@ class Table:
             if fault := screening.fault(self._column(index), name, self.named):
                 raise ValueError(f"{self._place(index)} {fault}")
 
-    def filled(self, values: Mapping[Name, np.ndarray]) -> Any:
-        """A copy of the data, in the kind of container that it came in, with whole columns replaced."""
+    def filled(self, values: Mapping[Name, np.ndarray], fitted: "Schema | None" = None) -> Any:
+        """A copy of the data, in the kind of container that it came in, with whole columns replaced.
+
+        A categorical column that lacks one of its new values takes the categories that it has in `fitted`.
+        """
         new = {self._index(name): np.asarray(column) for name, column in values.items()}
         for index, column in new.items():
             if column.shape != (self.n_rows,):
                 raise ValueError(f"{self._place(index)} needs {self.n_rows:,} values, not shape {column.shape}")
         if self._source is not None:
-            return containers.refill(self._source, {self.names[index]: column for index, column in new.items()})
+            types = fitted.types if fitted and fitted.types and self._source_names == self.names else {}
+            replaced = {self._source_names[index]: column for index, column in new.items()}
+            return output.refill(self._source, replaced, types)
         if self.is_sparse:
             matrix = self._body.astype(np.float64).tolil()
             for index, column in new.items():
                 matrix[:, [index]] = column[:, None]
             return matrix.tocsr()
         columns = [new[index] if index in new else self._column(index).decoded() for index in range(len(self.names))]
-        return containers.build(dict(enumerate(columns)), "array", self.flat)
+        return output.stack(columns, self.flat)
 
     def _with(self, body: Any, names: tuple[Name, ...], flat: bool, source: Any = None) -> "Table":
         table = Table(self.argument, body, names, flat, source)
@@ -180,7 +207,9 @@ class Table:
 
     def _index(self, name: Name) -> int:
         if name not in self._indices:
-            shown = ", ".join(map(repr, self.names[:12])) + ", ..." * (len(self.names) > 12)
+            shown = ", ".join(map(repr, self.names[:NAMES_SHOWN]))
+            if len(self.names) > NAMES_SHOWN:
+                shown += ", ..."
             raise ValueError(f"{self.argument} has no column {name!r}; its columns are {shown}")
         return self._indices[name]
 
@@ -202,17 +231,16 @@ class Table:
         if column.labels is None:
             values = self._floats(column.values[:, None], index)[:, 0]
             return values if column.mask is None else np.where(column.mask, np.nan, values)
-        labels = column.labels
-        wrong = [isinstance(label, str) or abs(label) > 1e308 or float(label) != label for label in labels]
+        wrong = [not _is_float(label) for label in column.labels]
         if (rows := np.flatnonzero(np.array([*wrong, False])[column.values])).size:
-            label, where = labels[column.values[rows[0]]], f"{self._place(index)}, row {rows[0]}"
+            label, where = column.labels[column.values[rows[0]]], f"{self._place(index)}, row {rows[0]}"
             if not isinstance(label, str):
                 raise ValueError(f"{where} is {label}, {_LOSES_DIGITS}")
             raise TypeError(
                 f"{where} is the text {label!r}, but numbers are needed: convert the column to numbers, "
                 "drop it, or model it with dpfast.Categorical"
             )
-        floats = [np.nan if unused else label for label, unused in zip(labels, wrong, strict=True)]
+        floats = [np.nan if unused else label for label, unused in zip(column.labels, wrong, strict=True)]
         return np.array([*floats, np.nan], np.float64)[column.values]
 
     def _floats(self, matrix: np.ndarray, first: int = 0) -> np.ndarray:
@@ -230,15 +258,6 @@ class Table:
         if entry := containers.find(matrix, is_wrong):
             raise ValueError(f"{self._place(first + entry[1])}, row {entry[0]} is {matrix[entry]!s}, {reason}")
 
-    def _refuse_respellings(self, index: int, known: Iterable[Level], new: Iterable[Level]) -> None:
-        seen = {screening.spelling(level): level for level in known}
-        for level in new:
-            if (other := seen.setdefault(screening.spelling(level), level)) != level:
-                raise ValueError(
-                    f"{self._place(index)} spells one category in two ways, {other!r} and {level!r}: make them the "
-                    "same, or give the column a categorical type if they do differ"
-                )
-
 
 @dataclass(frozen=True)
 class Schema(Saved):
@@ -248,7 +267,26 @@ class Schema(Saved):
     named: bool
     flat: bool
     container: str = field(default="array", compare=False)
-    index: np.ndarray | None = field(default=None, compare=False)  # a pandas index other than 0, 1, ...
+    index: Any = field(default=None, compare=False)  # the labels of a pandas container's rows, as `labels` stores them
+    keys: Any = field(default=None, compare=False)  # likewise the columns' own labels; None if they are `names`
+    types: dict[Name, ColumnType] | None = field(default=None, compare=False)  # of the columns that are not NumPy's
+
+    def column_labels(self) -> Any:
+        """The user's own label for each of `names`: a pandas index, or a list."""
+        if self.keys is None:
+            return list(self.names)
+        is_index = self.container == "pandas" and not self.flat
+        return labels.restore_index(self.keys) if is_index else labels.restore(self.keys)
+
+    def build(self, columns: Mapping[Name, np.ndarray], *, fitted_rows: bool = False) -> Any:
+        """Put columns in the order, container and types that the data had. `fitted_rows` get their labels too."""
+        positions = [position for position, name in enumerate(self.names) if name in columns]
+        ordered = {name: columns[name] for name in self.names if name in columns}
+        keys = self.column_labels()
+        if len(positions) < len(keys):
+            keys = [keys[position] for position in positions] if isinstance(keys, list) else keys[positions]
+        index = labels.restore_index(self.index) if fitted_rows and self.index is not None else None
+        return output.build(ordered, self.container, self.flat, self.types or {}, keys, index)
 
     def match(self, data: Any, argument: str = "x", optional: Collection[Name] = ()) -> Table:
         """Read new data as a table with these columns: by name where both sides have names, else by position.
@@ -260,27 +298,21 @@ class Schema(Saved):
         one_column = 1 in (len(self.names), len(required))
         if not isinstance(data, Table):
             data = self._read(data, argument, one_column)
-        if self.named and data.named and not (data.flat and one_column and data.names[0] not in self.names):
-            present = tuple(name for name in self.names if name in data._indices)
-            if absent := [name for name in required if name not in data._indices] or (not present and self.names):
+        is_other_series = data.flat and one_column and data.names[0] not in self.names  # its name does not matter
+        if self.named and data.named and not is_other_series:
+            present = tuple(name for name in self.names if name in data)
+            absent = [name for name in required if name not in data] if present or required else list(self.names)
+            if absent:
                 raise ValueError(f"{argument} has no column {', '.join(map(repr, absent))}, which the model needs")
-            table = data.select(present)
-            body, source = table._body, table._source
+            data = data.select(present)
         else:
             present = self.names if len(data.names) == len(self.names) else required
             if len(data.names) != len(present):
-                expected = f"{len(required)} or " * (len(required) < len(self.names)) + str(len(self.names))
+                expected = " or ".join(map(str, sorted({len(required), len(self.names)})))
                 raise ValueError(
                     f"{argument} must have {expected} columns, as the model's data had, not {len(data.names)}"
                 )
-            table, body, source = data, data._body, None
-        if len(present) < len(self.names):
-            columns = {name: table._column(index) for index, name in enumerate(present)}
-            empty = Column(np.full(table.n_rows, np.nan))
-            body, source = [columns.get(name, empty) for name in self.names], None
-        matched = Table(argument, body, self.names, data.flat and len(self.names) == 1, source)
-        matched.named = self.named
-        return matched
+        return data.renamed(present, self.named, argument).padded(self.names)
 
     def _read(self, data: Any, argument: str, one_column: bool) -> Table:
         if np.isscalar(data) or getattr(data, "shape", None) == ():
@@ -306,6 +338,11 @@ class Schema(Saved):
 @lru_cache(maxsize=8)
 def _positions(n_columns: int) -> tuple[Name, ...]:
     return tuple(range(n_columns))
+
+
+def _is_float(label: Level) -> bool:
+    """Whether some float64 equals a label."""
+    return not isinstance(label, str) and abs(label) <= sys.float_info.max and float(label) == label
 
 
 def _not_counts(values: np.ndarray) -> np.ndarray:

@@ -44,6 +44,7 @@ def migrated(tree: Any, version: int) -> Any:
 
 # By tag. Format 1 left these parts of the default priors to constants in the code.
 _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
+    "CategoricalModel": {"ordered": ()},
     "DiagonalGaussianModel": {"scale_mean": 1.0, "scale_floor": 1e-12, "thickness": 1e-3},
     "GaussianLocationModel": {
         "variance_shape": 1.0,
@@ -55,6 +56,7 @@ _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
     },
     "GaussianModel": {"scale_mean": 0.5, "scale_weight": 7.0, "scale_floor": 1e-12},
     "RegressionModel": {"scale_mean": 1.0, "scale_floor": 1e-12},
+    "Schema": {"keys": None, "types": None},
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dpfast._common.text import listed
-from dpfast._data import containers
+from dpfast._data.column import name_of
 from dpfast._data.table import Name, Schema, Table
 from dpfast._results.mixtures import Mixtures
 from dpfast.families._base import Model, Rows
@@ -19,10 +19,12 @@ def chosen_names(schema: Schema, columns: Any) -> tuple[Name, ...]:
     """Read `columns=`: names, or positions where they are not names."""
     names = []
     column: Any
-    for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
+    is_one = isinstance(columns, str) or not np.iterable(columns)
+    is_multi_level_label = isinstance(columns, tuple) and name_of(columns) in schema.names
+    for column in [columns] if is_one or is_multi_level_label else columns:
         is_number = isinstance(column, numbers.Integral) and not isinstance(column, bool)
-        if (is_number or isinstance(column, str)) and column in schema.names:
-            names.append(schema.names[schema.names.index(column)])
+        if name_of(column) in schema.names:
+            names.append(name_of(column))
         elif is_number and -len(schema.names) <= column < len(schema.names):
             names.append(schema.names[column])
         else:
@@ -39,10 +41,9 @@ def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]
         return mixtures, schema.match(x)
     names = chosen_names(schema, columns)
     table = Schema(names, schema.named, False).match(x)
-    table.named = True
     smaller = mixtures.model.marginal(names)
     wanted = schema.names if smaller is None else tuple(smaller.model.kinds)
-    table = Schema(wanted, True, False).match(table, optional=[name for name in wanted if name not in names])
+    table = table.renamed(names, True, table.argument).padded(wanted)
     if smaller is None:
         return mixtures, table
     statistics = smaller.statistics(np.concatenate([snapshot.statistics for snapshot in mixtures.snapshots]))
@@ -51,7 +52,7 @@ def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]
     )
     snapshots = [snapshot._replace(statistics=statistics, hyper=hyper) for snapshot, statistics, hyper in parts]
     examples = smaller.model.encode(table)
-    fit = smaller.model, mixtures.process, table.schema, mixtures.n_rows, snapshots, examples
+    fit = smaller.model, mixtures.process, Schema(wanted, True, table.flat), mixtures.n_rows, snapshots, examples
     return Mixtures(*fit, mixtures.threads), table
 
 
@@ -62,15 +63,6 @@ def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
     return Schema(schema.names, True, False).match(columns, "data", absent)
 
 
-def contained(schema: Schema, columns: Mapping[Name, np.ndarray], index: np.ndarray | None = None) -> Any:
-    """Return columns in the order and the kind of container that the data came in."""
-    ordered = {name: plain(columns[name]) for name in schema.names if name in columns}
-    return containers.build(ordered, schema.container, schema.flat, index)
-
-
-def plain(values: np.ndarray) -> np.ndarray:
-    """Give categories that are all numbers, or all booleans, an array of that type."""
-    if values.dtype == object and not isinstance(values[0], str):
-        narrowed = np.array(values.tolist())
-        return narrowed if narrowed.dtype.kind in "biuf" else values
-    return values
+def contained(schema: Schema, columns: Mapping[Name, np.ndarray]) -> Any:
+    """Return new rows in the order, the kind of container and the types that the data came in."""
+    return schema.build(columns)

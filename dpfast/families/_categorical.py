@@ -18,6 +18,7 @@ from dpfast.families._scalars import ScalarModel, Setting, check_setting, chosen
 from dpfast.priors import Gamma
 
 MAX_CELLS = 2**22  # categories, over all columns
+COLUMNS_PER_ROW_COUNT = 5  # the default concentration's prior mean is the number of rows, once for each so many columns
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,7 +26,8 @@ class Categorical(Family):
     """Categories: x ~ Categorical(p) and p ~ Dirichlet(`concentration`, ...), for each column on its own.
 
     A column's categories are the values that occur in it. Any other, in new data, has probability 1 / (n + 1)
-    in every cluster, so it says nothing of a row's cluster.
+    in every cluster, so it says nothing of a row's cluster. Results list the categories of an ordered categorical
+    in its order, which the model itself ignores, and any others in ascending order.
 
     Parameters
     ----------
@@ -53,9 +55,11 @@ class Categorical(Family):
             weights.append(counts / counts.mean() if self.concentration is None else np.ones(len(found)))
         # A column that is alike in all clusters must be able to outweigh their rows. If it cannot, each cluster pays
         # to learn it, single rows pay nothing, and enough such columns break the data into dust.
-        vague = Gamma(0.5, 0.5 / (table.n_rows * max(1, len(levels) / 5)))
+        vague = Gamma(0.5, 0.5 / (table.n_rows * max(1, len(levels) / COLUMNS_PER_ROW_COUNT)))
         hyper = tuple(chosen(self.concentration, [vague] * len(levels)))
-        return CategoricalModel(table.names, hyper, tuple(levels), np.concatenate(weights), -math.log1p(table.n_rows))
+        log_unseen = -math.log1p(table.n_rows)
+        ordered = tuple(name for name in table.names if table.is_ordered(name))
+        return CategoricalModel(table.names, hyper, tuple(levels), np.concatenate(weights), log_unseen, ordered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,11 @@ class CategoricalModel(ScalarModel):
     levels: tuple[tuple[Level, ...], ...]
     weights: np.ndarray
     log_unseen: float
+    ordered: tuple[Name, ...] = ()  # the columns whose `levels` are in an order that their type declared
+
+    @property
+    def categories(self) -> dict[Name, tuple[Level, ...]]:
+        return dict(zip(self.names, self.levels, strict=True))
 
     def encode(self, table: Table) -> np.ndarray:
         rows = np.empty((table.n_rows, len(self.names)), np.float32)
@@ -87,17 +96,16 @@ class CategoricalModel(ScalarModel):
         return dict(zip(keys, np.split(np.exp(drawn), self._starts[1:], axis=1), strict=True))
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
-        codes = np.nan_to_num(rows, nan=-1).astype(np.intp)
-        return {
-            name: np.array([*levels, None], object)[column]
-            for name, levels, column in zip(self.names, self.levels, codes.T, strict=True)
-        }
+        codes = np.fmax(rows, -1).astype(np.intp)  # NaN becomes -1
+        return {name: values[column] for name, values, column in zip(self.names, self._values, codes.T, strict=True)}
 
     def _draw(
         self, rows: np.ndarray, row: Any, column: Any, drawn: np.ndarray, cluster: Any, rng: np.random.Generator
     ) -> np.ndarray:
         # One running sum over all clusters and columns, in which each column's share has length 1.
-        edges = np.append(0, np.exp(drawn).cumsum())
+        edges = np.zeros(drawn.size + 1)
+        np.exp(drawn, out=edges[1:].reshape(drawn.shape))
+        np.cumsum(edges, out=edges)
         first, size = cluster * drawn.shape[1] + self._starts[column], self._sizes[column]
         found = np.searchsorted(edges, rng.uniform(edges[first], edges[first + size]), "right") - 1
         return np.clip(found - first, 0, size - 1)
@@ -106,6 +114,11 @@ class CategoricalModel(ScalarModel):
     def costs(self) -> Costs:
         d, cells = len(self.names), len(self.weights)
         return Costs(2 + 0.7 * d, 20 + 30 * (d + cells), 20 + 160 * (d + cells) * bool(self.n_learned))
+
+    @cached_property
+    def _values(self) -> list[np.ndarray]:
+        """Each column's levels and then None, which serves both the missing and the unseen."""
+        return [np.array([*levels, None], object) for levels in self.levels]
 
     @cached_property
     def _sizes(self) -> np.ndarray:
