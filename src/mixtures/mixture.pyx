@@ -1,11 +1,13 @@
 """A family's methods over all its rows, for clusters or parameters that stand still.
 
-Statistics, clusters and parameters are matrices with a row for each cluster.
+Statistics, clusters and parameters are matrices with a row for each cluster. Where a function takes `hypers`,
+cluster i is under `hypers[mixture_of[i]]`, and the family is left at the last of those that it used.
 """
 
 import numpy as np
 
 from libc.math cimport log
+from libc.string cimport memcmp, memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport Family
@@ -22,14 +24,50 @@ cdef int check_width(const double[:, ::1] matrix, Py_ssize_t width) except -1:
     return 0
 
 
-def expand(Family family not None, statistics):
-    """Return the clusters with these statistics, under the family's present hyperparameters."""
-    result = np.zeros((len(statistics), family.width))
-    result[:, family.statistic_columns] = statistics
+cdef object checked_indices(values, Py_ssize_t length, Py_ssize_t bound, Py_ssize_t least=0):
+    """Return `length` indices from `least` up to `bound`."""
+    values = np.require(values, np.intp, ["C", "A"])  # an array that Dask delivers may be unaligned
+    if values.shape != (length,) or (length and not least <= values.min() <= values.max() < bound):
+        raise ValueError("the mixtures do not match each other, the family or its rows")
+    return values
+
+
+cdef void adopt(Family family, const double[:, ::1] hypers, Py_ssize_t row) noexcept nogil:
+    """Give the family one row of hyperparameters, unless it has them already."""
+    cdef size_t size = family.n_hyper * sizeof(double)
+    if size and memcmp(&family.hyper[0], &hypers[row, 0], size):
+        memcpy(&family.hyper[0], &hypers[row, 0], size)
+        family.prepare()
+
+
+cdef tuple hyperparameters_of(Family family, Py_ssize_t n_clusters, hypers, mixture_of):
+    """Return a table of hyperparameters and each cluster's row in it; by default, the family's present ones."""
+    if hypers is None:
+        return family.get_hyper()[np.newaxis], np.zeros(n_clusters, np.intp)
+    if np.shape(hypers)[1:] != (family.n_hyper,):
+        raise ValueError("the hyperparameters do not belong to this family")
+    return hypers, checked_indices(mixture_of, n_clusters, len(hypers))
+
+
+def widen(Family family not None, statistics):
+    """Return clusters with these statistics and no cache, which can be merged but not scored."""
+    clusters = np.zeros((len(statistics), family.width))
+    clusters[:, family.statistic_columns] = statistics
+    return clusters
+
+
+def expand(Family family not None, statistics, hypers=None, mixture_of=None):
+    """Return the clusters with these statistics, ready to be scored."""
+    result = widen(family, statistics)
+    check_width(result, family.width)
     cdef double[:, ::1] clusters = result
+    cdef const double[:, ::1] table
+    cdef const Py_ssize_t[::1] table_rows
     cdef Py_ssize_t k
+    table, table_rows = hyperparameters_of(family, len(result), hypers, mixture_of)
     with nogil:
         for k in range(clusters.shape[0]):
+            adopt(family, table, table_rows[k])
             family.refresh(&clusters[k, 0])
     return result
 
@@ -40,20 +78,55 @@ def log_marginals(Family family not None, const double[:, ::1] clusters):
     return np.array([family.log_marginal(&clusters[k, 0]) for k in range(clusters.shape[0])])
 
 
-def draw_parameters(Family family not None, const double[:, ::1] clusters, generator):
-    """Draw each cluster's parameters; with no generator, give those of the expected log likelihood."""
+def draw_parameters(Family family not None, const double[:, ::1] clusters, generator, hypers=None, mixture_of=None,
+                    chosen=None):
+    """Draw parameters for each cluster, or for each of `clusters[chosen]`.
+
+    With no generator, give those of the expected log likelihood.
+    """
     check_width(clusters, family.width)
-    result = np.zeros((clusters.shape[0], family.n_parameters))
+    cdef Py_ssize_t at, count = clusters.shape[0]
+    chosen = np.arange(count) if chosen is None else checked_indices(chosen, len(chosen), count)
+    cdef const Py_ssize_t[::1] index = chosen
+    cdef const double[:, ::1] table
+    cdef const Py_ssize_t[::1] table_rows
+    table, table_rows = hyperparameters_of(family, count, hypers, mixture_of)
+    result = np.zeros((index.shape[0], family.n_parameters))
     cdef double[:, ::1] parameters = result
     cdef bitgen_t* rng = NULL if generator is None else bits_of(generator)
-    cdef Py_ssize_t k
     with nogil:
-        for k in range(clusters.shape[0] if family.n_parameters else 0):
+        for at in range(index.shape[0] if family.n_parameters else 0):
+            adopt(family, table, table_rows[index[at]])
             if rng == NULL:
-                family.expect(&clusters[k, 0], &parameters[k, 0])
+                family.expect(&clusters[index[at], 0], &parameters[at, 0])
             else:
-                family.draw(&clusters[k, 0], rng, &parameters[k, 0])
+                family.draw(&clusters[index[at], 0], rng, &parameters[at, 0])
     return result
+
+
+def impute_within(Family family not None, double[:, ::1] clusters not None, labels, generator):
+    """Redraw each incomplete row's missing values given the other rows of its cluster, which it does not leave."""
+    check_width(clusters, family.width)
+    cdef const Py_ssize_t[::1] label = checked_indices(labels, family.n_rows, clusters.shape[0])
+    cdef Py_ssize_t[::1] sizes = np.bincount(label, minlength=clusters.shape[0])
+    cdef const int[::1] rows = family.incomplete_rows
+    cdef bitgen_t* rng = bits_of(generator)
+    cdef double* cluster
+    cdef Py_ssize_t at
+    with nogil:
+        for at in range(rows.shape[0]):
+            cluster = &clusters[label[rows[at]], 0]
+            family.load(&rows[at], 1)
+            if sizes[label[rows[at]]] == 1:
+                memset(cluster, 0, family.width * sizeof(double))
+                family.refresh(cluster)
+            elif not family.shift(cluster, 0, -1):
+                family.refresh(cluster)
+            family.forget(rows[at])
+            family.load(&rows[at], 1)
+            family.impute(rows[at], cluster, rng)
+            family.load(&rows[at], 1)
+            family.shift(cluster, 0, 1)
 
 
 def log_scores(Family family not None, const double[:, ::1] table, bint parameters=False):

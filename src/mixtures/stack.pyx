@@ -6,14 +6,15 @@ leaves the family at the last hyperparameters that it used.
 
 import numpy as np
 
+from dpfast._core.mixture import draw_parameters, expand  # no-cython-lint
+
 cimport cython
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
-from libc.string cimport memcmp, memcpy
-from numpy.random cimport bitgen_t
+from libc.string cimport memcpy
 
 from dpfast._core.family cimport Family
-from dpfast._core.variates cimport bits_of
+from dpfast._core.mixture cimport adopt, checked_indices
 from dpfast._core.vector cimport TILE, vector
 
 
@@ -26,56 +27,14 @@ cdef int require(bint condition) except -1:
     return 0
 
 
-cdef object checked(values, Py_ssize_t length, Py_ssize_t bound, Py_ssize_t least=0):
-    """Return `length` indices below `bound`."""
-    values = np.require(values, np.intp, "CA")  # an array that Dask delivers may be unaligned
-    require(values.shape == (length,) and (not length or least <= values.min() <= values.max() < bound))
-    return values
-
-
-cdef void adopt(Family family, const double[:, ::1] hypers, Py_ssize_t row) noexcept nogil:
-    cdef size_t size = family.n_hyper * sizeof(double)
-    if size and memcmp(&family.hyper[0], &hypers[row, 0], size):
-        memcpy(&family.hyper[0], &hypers[row, 0], size)
-        family.prepare()
-
-
-def expand(Family family not None, statistics, const double[:, ::1] hypers not None, mixture_of):
-    """Return the clusters with these statistics, cluster i under `hypers[mixture_of[i]]`."""
-    require(hypers.shape[1] == family.n_hyper and family.width)
-    cdef const Py_ssize_t[::1] mixture = checked(mixture_of, len(statistics), hypers.shape[0])
-    result = np.zeros((len(statistics), family.width))
-    result[:, family.statistic_columns] = statistics
-    cdef double[:, ::1] clusters = result
-    cdef Py_ssize_t k
-    with nogil:
-        for k in range(clusters.shape[0]):
-            adopt(family, hypers, mixture[k])
-            family.refresh(&clusters[k, 0])
-    return result
-
-
-def draw(Family family not None, const double[:, ::1] clusters not None, chosen,
-         const double[:, ::1] hypers not None, mixture_of, generator):
-    """Draw parameters for each of `clusters[chosen]`, cluster i under `hypers[mixture_of[i]]`."""
-    require(hypers.shape[1] == family.n_hyper and clusters.shape[1] == family.width)
-    cdef const Py_ssize_t[::1] mixture = checked(mixture_of, clusters.shape[0], hypers.shape[0])
-    cdef const Py_ssize_t[::1] index = checked(chosen, len(chosen), clusters.shape[0])
-    result = np.zeros((len(chosen), family.n_parameters))
-    cdef double[:, ::1] parameters = result
-    cdef bitgen_t* rng = bits_of(generator)
-    cdef Py_ssize_t k
-    with nogil:
-        for k in range(index.shape[0] if family.n_parameters else 0):
-            adopt(family, hypers, mixture[index[k]])
-            family.draw(&clusters[index[k], 0], rng, &parameters[k, 0])
-    return result
+def draw(family, clusters, chosen, hypers, mixture_of, generator):
+    return draw_parameters(family, clusters, generator, hypers, mixture_of, chosen)
 
 
 def pool(Family family not None, const double[:, ::1] clusters not None, groups, Py_ssize_t n_groups):
     """Return the statistics of each group of clusters. Group -1 is left out."""
     require(clusters.shape[1] == family.width and family.width)
-    cdef const Py_ssize_t[::1] group = checked(groups, clusters.shape[0], n_groups, -1)
+    cdef const Py_ssize_t[::1] group = checked_indices(groups, clusters.shape[0], n_groups, -1)
     result = np.zeros((n_groups, family.width))
     cdef double[:, ::1] pooled = result
     cdef Py_ssize_t k
@@ -89,7 +48,7 @@ def pool(Family family not None, const double[:, ::1] clusters not None, groups,
 def gather(Family family not None, labels, Py_ssize_t n_clusters):
     """Return the statistics of the clusters into which `labels` put the family's rows."""
     require(family.width)
-    cdef const Py_ssize_t[::1] label = checked(labels, family.n_rows, n_clusters)
+    cdef const Py_ssize_t[::1] label = checked_indices(labels, family.n_rows, n_clusters)
     result = np.zeros((n_clusters, family.width))
     cdef double[:, ::1] clusters = result
     cdef Py_ssize_t first = 0
@@ -118,7 +77,7 @@ cdef class Stack:
     def __init__(self, table, counts, masses, empty, rest, hypers, bint is_drawn=False):
         self.table, self.masses, self.empty, self.rest, self.hypers = table, masses, empty, rest, hypers
         self.n_mixtures, self.is_drawn = len(counts), is_drawn
-        counts = checked(counts, len(empty), len(table) + 1, 1)
+        counts = checked_indices(counts, len(empty), len(table) + 1, 1)
         require(len(table) == len(masses) == counts.sum() and len(rest) == len(hypers) == len(counts) > 0)
         self.starts, self.most = np.append(0, counts.cumsum()), counts.max()
 
@@ -174,7 +133,7 @@ cdef class Stack:
         """
         self.check(family)
         cdef bint whole = groups is None
-        cdef const Py_ssize_t[::1] group = None if whole else checked(groups, self.table.shape[0], n_groups)
+        cdef const Py_ssize_t[::1] group = None if whole else checked_indices(groups, self.table.shape[0], n_groups)
         cdef Py_ssize_t mixture, count, k, tile, n_tiles = (family.n_rows + TILE - 1) // TILE
         require(n_groups > 0)
         result, shifts = np.zeros((n_tiles, n_groups, TILE)), np.full(n_tiles * TILE, -DBL_MAX)
