@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dpfast._approximate.evidence_passes import Pass
+from dpfast._approximate.evidence_passes import run_pass
+from dpfast._approximate.stopping import run_jobs
 from dpfast._common import checks
 from dpfast._common.notices import warn
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver
 from dpfast.families._settings import refuse_improper, set_by_data
 
-PAIRS = 6  # of a rising and a falling pass
-MAX_EFFORT = 2000
+PAIRS = 6  # of a rising and a falling pass: enough for their spread to give the error within about a fifth
+MAX_EFFORT = 2000  # hours of work on a thousand rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Evidence:
     passes: np.ndarray
 
     def __repr__(self) -> str:
-        note = f", prior_from_data={self.prior_from_data}" * bool(self.prior_from_data)
+        note = f", prior_from_data={self.prior_from_data}" if self.prior_from_data else ""
         return f"Evidence(value={self.value:.4f}, error={self.error:.2g}{note})"
 
 
@@ -80,15 +81,9 @@ def log_evidence(
             f"the prior came from the data ({', '.join(from_data)}), so this evidence uses them twice: it compares "
             "processes under this family, but to compare families state each prior in full"
         )
-    passes = [Pass(problem, effort, seed) for seed in seeds]
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            totals = list(pool.map(Pass.run, passes, [True] * PAIRS + [False] * PAIRS))
-        finally:
-            for each in passes:
-                each.stop()
-    shares = np.sum(problem.model.log_interval_shares(problem.rows))
-    estimates = np.reshape(totals, (2, PAIRS)) + problem.log_jacobian + shares
+    directions = [True] * PAIRS + [False] * PAIRS
+    jobs = [partial(run_pass, problem, effort, seed, rising) for seed, rising in zip(seeds, directions, strict=True)]
+    estimates = np.reshape(run_jobs(jobs, threads), (2, PAIRS)) + problem.log_jacobian
     if not np.isfinite(estimates).all():
         raise ValueError("the prior is too vague for the evidence: its draws give the data no density")
     rising, falling = estimates.mean(axis=1)

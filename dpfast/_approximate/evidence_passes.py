@@ -1,154 +1,163 @@
 """The evidence, as a product of ratios p(first `high` rows) / p(first `low` rows).
 
-A pass runs a chain on more and more of the rows, or from the posterior of them all on fewer and fewer. Each
-ratio comes from the chain's draws on both sides of it, by Meng and Wong's (1996) geometric bridge:
-E_low[√w] / E_high[1 / √w], for the weight w of src/approximate/bridge.pyx. A chain that lags behind its rows makes
-a rising pass too low and a falling one too high, so their gap shows the error that their spread would hide.
+A pass runs a chain on more and more of the rows, or from the posterior of them all on fewer and fewer. Each ratio
+comes from the chain's draws on both sides of it, by Meng and Wong's (1996) optimal bridge for the weight w of
+src/approximate/bridge.pyx. A chain that lags behind its rows makes a rising pass too low and a falling one too high,
+so their gap shows the error that their spread would hide.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 
 import numpy as np
 
+from dpfast._approximate.stopping import StopSignal
 from dpfast._common.numerics import log_sum_exp
 from dpfast._core import schedule
 from dpfast._core.bridge import Bridge, step_prior
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.state import Move, State
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.schedule import REBUILD_ROUNDS, Tuning, proposer, upkeep
-from dpfast._mcmc.warmup.search import Seeker
+from dpfast._mcmc.schedule import REBUILD_ROUNDS
+from dpfast._mcmc.steps import Pace, Step, conditional_steps
+from dpfast._mcmc.trace import TRACE_COLUMNS
+from dpfast._mcmc.warmup.search import find_start
 from dpfast._mcmc.warmup.starts import compact
 from dpfast.families._base import Rows
+from dpfast.moves._split_merge import proposer
 
-WIDEST, NARROWEST = 1 / 8, 1 / 512  # the rows between two levels, as a share of those below
-TARGET_VARIANCE = 1.5  # of a bridge's log weights
-POOL_ROWS = 2**16
+# A span's rows, as a share of those below it. Whatever the share, a pass has about the same error until the variance
+# of a span's log weights passes TARGET_VARIANCE, so spans are as wide as that allows.
+WIDEST, NARROWEST = 1 / 2, 1 / 512
+TARGET_VARIANCE = 4.0
+# A level takes DRAWS draws, and up to EXTRA_DRAWS more while its rows are few, and so cheap beside its fixed cost.
+DRAWS, EXTRA_DRAWS, FEW_ROWS = 12, 100, 100
+FEWEST_DRAWS = 4
+ROUNDS = 3  # of moves to a draw: weighing a span costs about as much as these, and neighbouring rounds weigh alike
+PROPOSALS = 2  # to split or merge, in a round
+BURN_IN = 1 / 4  # of a level's draws
+PRIOR_STEPS = 20  # take the hyperparameters from their initial values to their prior
+LONGEST_REDRAW_PERIOD = 8  # in draws, where the latent values hardly matter to the clusters
+COMMON_PROPOSAL_VARIANCE = 1.0  # what one proposal for all clusters may add to that of the log weights
+BRIDGE_STEPS = 8  # each cuts the distance to the optimal estimate to about a third
+
+
+def run_pass(problem: Problem, effort: float, seed: np.ndarray, rising: bool, signal: StopSignal) -> float:
+    """Return one estimate of the log evidence, in the kernel's units, with the rows in an order of its own."""
+    rng = np.random.Generator(np.random.SFC64(seed))
+    one_pass = Pass(problem.take(rng.permutation(problem.n_rows)), effort, rng, signal)
+    return one_pass.rise() if rising else one_pass.fall()
 
 
 class Span:
-    """The rows from `low` up to `high`, and the terms of their ratio."""
+    """The rows from `low` up to `high`, and their log weights under the draws without them and with them."""
 
-    def __init__(self, problem: Problem, low: int, high: int, rng: np.random.Generator) -> None:
-        self.low, self.high, self.rng = low, high, rng
+    def __init__(self, problem: Problem, low: int, high: int, coarseness: float, rng: np.random.Generator) -> None:
+        self.low, self.high = low, high
         self.problem = problem.take(np.arange(high))
         self.seated = self.problem.state(np.zeros(high, np.intc), rng)
-        self.log_ratio = self.variance = 0.0
-        self._pool: list[list[tuple[np.ndarray, np.ndarray]]] = []
+        # A value that is uniform over an interval moves its log density by a variance of (width / deviation)² / 12.
+        self._by_cluster = (high - low) * problem.model.dimension * coarseness / 12 > COMMON_PROPOSAL_VARIANCE
+        self._log_weights: dict[bool, np.ndarray] = {}
 
     def moves(self, state: State, follows: bool, record: np.ndarray) -> list[Move]:
-        """Return the steps that weigh the state's draws into `record`."""
-        bridge = Bridge(self.seated, self.low, follows, record)
-        if self.seated.latent is None:
-            return [bridge]
-        if follows:
+        """Return the steps that weigh the state's draws into `record`. If it `follows`, the state holds the span."""
+        bridge = Bridge(self.seated, self.low, follows, self._by_cluster, record)
+        if follows and self.seated.latent is not None:
             return [schedule.Call(lambda _: _copy(state.latent, self.seated.latent)), bridge]
-        return [schedule.Call(lambda _: self._scatter()), bridge] if self.seated.family.has_rounding else [bridge]
-
-    def _scatter(self) -> None:
-        """Give the span's rows new latent values, uniform over their intervals."""
-        if not self._pool:
-            count = max(1, min(256, POOL_ROWS // (self.high - self.low)))
-            copies = self.problem.take(np.tile(np.arange(self.low, self.high), count))
-            pairs = list(_paired(copies.model.latent(copies.rows, self.rng), self.seated.latent))
-            self._pool = [
-                [(part.reshape(count, -1, *part.shape[1:])[at], to) for part, to in pairs] for at in range(count)
-            ]
-        for source, target in self._pool.pop():
-            target[len(target) - len(source) :] = source
+        return [bridge]
 
     def add(self, follows: bool, record: np.ndarray) -> None:
         log_weights, counts, alpha, sigma = record.T
         log_v = self.problem.process.log_v
         if self.low:
             log_weights = log_weights + log_v(self.high, counts, alpha, sigma) - log_v(self.low, counts, alpha, sigma)
-        sign = -1 if follows else 1
-        self.log_ratio += sign * (float(log_sum_exp(sign * log_weights / 2)) - math.log(len(record)))
-        self.variance = float(log_weights.var())
+        self._log_weights[follows] = log_weights
+
+    def variance(self, follows: bool) -> float:
+        return float(self._log_weights[follows].var())
+
+    def log_ratio(self) -> float:
+        """Solve E_low[w / (w + r)] = E_high[r / (w + r)] for log r, starting from the geometric bridge."""
+        below, above = self._log_weights[False], self._log_weights[True]
+        estimate = _log_mean_exp(below / 2) - _log_mean_exp(-above / 2)
+        for _ in range(BRIDGE_STEPS if math.isfinite(estimate) else 0):
+            from_below = _log_mean_exp(-np.logaddexp(0, estimate - below))
+            from_above = _log_mean_exp(-np.logaddexp(0, above - estimate))
+            # The slope of their difference goes from -1, for sides that overlap, to -2 for sides that do not.
+            estimate += (from_below - from_above) / 1.5
+        return estimate
 
 
 class Pass:
-    """One estimate of the log evidence, with the rows in an order of its own."""
+    """A chain that goes through the first 1, 2, ... rows of `problem`, up or down. Each such count is a level."""
 
-    def __init__(self, problem: Problem, effort: float, seed: np.ndarray) -> None:
-        self.problem, self.effort, self.rng = problem, effort, np.random.Generator(np.random.SFC64(seed))
-        self._share = WIDEST / 4
-        self._stopped, self._watched = False, list[State]()
+    def __init__(self, problem: Problem, effort: float, rng: np.random.Generator, signal: StopSignal) -> None:
+        self.problem, self.effort, self.rng, self.signal = problem, effort, rng, signal
+        self._share = WIDEST / 2
 
-    def stop(self) -> None:
-        self._stopped = True
-        for state in self._watched:
-            state.stopping = True
-
-    def _watch(self, state: State) -> None:
-        self._watched = [state]
-        if self._stopped:
-            raise CancelledError
-
-    def run(self, rising: bool) -> float:
-        problem = self.problem.take(self.rng.permutation(self.problem.n_rows))
-        if rising:
-            return self._rise(problem)
-        found = Seeker(problem, self.rng, self._watch).find(None)
-        self._draw(problem, found, [])
-        return self._fall(problem, found)
-
-    def _rise(self, problem: Problem) -> float:
-        below, total = self._first(problem), 0.0
-        state = below.problem.state(np.zeros(1, np.intc), self.rng)
-        while below.high < problem.n_rows:
-            high = min(problem.n_rows, below.high + self._width(below.high))
-            above = Span(problem, below.high, high, self.rng)
+    def rise(self) -> float:
+        below, total = self._first(), 0.0
+        state = self._state(below.problem, np.zeros(1, np.intc), below.seated.latent, below.seated)
+        while below.high < self.problem.n_rows:
+            high = min(self.problem.n_rows, below.high + max(1, int(self._share * below.high)))
+            above = Span(self.problem, below.high, high, self._coarseness(state), self.rng)
             self._draw(below.problem, state, [(below, True), (above, False)])
-            total += below.log_ratio
-            self._adapt(above)
+            total += below.log_ratio()
+            self._adapt(above, above.variance(False))
             labels = np.concatenate([state.labels(), above.seated.labels()[above.low :]])
             _copy(state.latent, above.seated.latent)
             state, below = self._state(above.problem, labels, above.seated.latent, state), above
-        self._draw(problem, state, [(below, True)])
-        return total + below.log_ratio
+        self._draw(self.problem, state, [(below, True)])
+        return total + below.log_ratio()
 
-    def _fall(self, problem: Problem, state: State) -> float:
-        above: list[tuple[Span, bool]] = []
-        total, high = 0.0, problem.n_rows
-        while True:
-            below = self._first(problem) if high == 1 else Span(problem, high - self._width(high), high, self.rng)
-            state = self._state(below.problem, compact(state.labels()[:high]), state.latent, state)
-            self._draw(below.problem, state, [(below, True), *above])
-            total += sum(span.log_ratio for span, _ in above)
+    def fall(self) -> float:
+        state = find_start(self.problem, self.rng, self.signal.watch)
+        self._draw(self.problem, state, [])
+        above: list[Span] = []  # the last level's span, once there is one
+        total, high = 0.0, self.problem.n_rows
+        while high:
             if high == 1:
-                return total + below.log_ratio
-            self._adapt(below)
-            above, high = [(below, False)], below.low
+                below = self._first()
+            else:
+                width = max(1, int(self._share / (1 + self._share) * high))
+                below = Span(self.problem, high - width, high, self._coarseness(state), self.rng)
+            state = self._state(below.problem, compact(state.labels()[:high]), state.latent, state)
+            self._draw(below.problem, state, [(below, True), *((span, False) for span in above)])
+            total += sum(span.log_ratio() for span in above)
+            if below.low:
+                self._adapt(below, below.variance(True))
+            above, high = [below], below.low
+        return total + below.log_ratio()
 
-    def _first(self, problem: Problem) -> Span:
+    def _first(self) -> Span:
         """Return the span of the first row, weighed under the prior."""
-        span = Span(problem, 0, 1, self.rng)
+        span = Span(self.problem, 0, 1, math.inf, self.rng)
         state = span.problem.state(np.zeros(1, np.intc), self.rng)
-        record = np.empty((4 * self._draws(1), 4))
-        step_prior(state.family, self.rng, 20)
-        redraw = [schedule.Call(lambda _: step_prior(state.family, self.rng))] * state.family.learns
-        self._iterate(state, [(move, 1) for move in (*redraw, *span.moves(state, False, record))], len(record))
+        record = np.empty((ROUNDS * self._draws(1), 4))
+        step_prior(state.family, self.rng, PRIOR_STEPS)
+        moves = span.moves(state, False, record)
+        if state.family.learns:
+            moves.insert(0, schedule.Call(lambda _: step_prior(state.family, self.rng)))
+        self._iterate(state, [Step(move) for move in moves], len(record))
         span.add(False, record)
         return span
 
-    def _width(self, rows: int) -> int:
-        return max(1, int(self._share * rows))
-
-    def _adapt(self, span: Span) -> None:
-        """Size the next span from the weights of this one."""
-        growth = np.clip(TARGET_VARIANCE / (span.variance + 1e-9), 0.5, 2)
+    def _adapt(self, span: Span, variance: float) -> None:
+        """Size the next span from the weights of this one. Their variance is noisy, so the size at most doubles."""
+        growth = np.clip(TARGET_VARIANCE / (variance + 1e-9), 0.5, 2) if math.isfinite(variance) else 0.5
         share = min(self._share, (span.high - span.low + 2) / span.low)  # a width rounds down
         self._share = float(np.clip(share * growth, NARROWEST, WIDEST))
 
     def _draws(self, rows: int) -> int:
-        """Few rows are cheap and matter as much as many, so they get more draws."""
+        """Narrow spans are many, so each gets fewer draws."""
         narrowness = math.sqrt(max(self._share, min(1 / rows, WIDEST)) / WIDEST)
-        return 4 + int(self.effort * narrowness * (30 + 30_000 / (rows + 100)))
+        return FEWEST_DRAWS + int(self.effort * narrowness * (DRAWS + EXTRA_DRAWS * FEW_ROWS / (rows + FEW_ROWS)))
+
+    def _coarseness(self, state: State) -> float:
+        return self.problem.model.coarseness(state.clusters()) if state.family.has_rounding else 0.0
 
     def _state(self, problem: Problem, labels: np.ndarray, latent: Rows, like: State) -> State:
         state = problem.state(labels, self.rng, like)
@@ -157,26 +166,34 @@ class Pass:
             state.rebuild()
         return state
 
+    def _steps(self, problem: Problem, state: State) -> list[Step]:
+        split_merge = proposer(problem.n_rows, problem.model.dimension, selective=True)
+        split_merge.proposals = PROPOSALS
+        # Redrawing a row's latent values costs several visits to it, and matters in proportion to their coarseness.
+        period = round(1 / max(self._coarseness(state), 1 / (ROUNDS * LONGEST_REDRAW_PERIOD)))
+        steps = [Step(Gibbs()), Step(split_merge), Step(schedule.Rebuild(), REBUILD_ROUNDS)]
+        return steps + conditional_steps(problem, state, Pace(redraw_period=period, process_period=ROUNDS))
+
     def _draw(self, problem: Problem, state: State, spans: list[tuple[Span, bool]]) -> None:
         """Run the chain, and after a short burn-in weigh its draws for each span, which it may follow."""
-        draws = self._draws(state.n_rows)
-        split_merge = proposer(problem, selective=True)
-        split_merge.proposals = 2
-        steps = [(Gibbs(), 1), (split_merge, 1), (schedule.Rebuild(), REBUILD_ROUNDS)]
-        steps += upkeep(problem, state, Tuning(np.empty(0, np.uint8), rounds=2))
-        self._iterate(state, steps, draws // 4)
+        draws, steps = self._draws(state.n_rows), self._steps(problem, state)
+        self._iterate(state, steps, int(BURN_IN * draws * ROUNDS))
         records = np.empty((len(spans), draws, 4))
         for (span, follows), record in zip(spans, records, strict=True):
-            steps += [(move, 1) for move in span.moves(state, follows, record)]
-        self._iterate(state, steps, draws)
+            steps += [Step(move, ROUNDS) for move in span.moves(state, follows, record)]
+        self._iterate(state, steps, draws * ROUNDS)
         for (span, follows), record in zip(spans, records, strict=True):
             span.add(follows, record)
 
-    def _iterate(self, state: State, steps: list[tuple[Move, int]], count: int) -> None:
-        self._watch(state)
-        plan = schedule.Schedule([move for move, _ in steps], [period for _, period in steps])
-        plan.run(state, np.empty((1, 6)), count, np.empty((1, state.family.n_hyper)))
-        self._watch(state)
+    def _iterate(self, state: State, steps: list[Step], rounds: int) -> None:
+        self.signal.watch(state)
+        plan = schedule.Schedule([step.move for step in steps], [step.period for step in steps])
+        plan.run(state, np.empty((1, len(TRACE_COLUMNS))), rounds, np.empty((1, state.family.n_hyper)))
+        self.signal.check()
+
+
+def _log_mean_exp(values: np.ndarray) -> float:
+    return float(log_sum_exp(values)) - math.log(len(values))
 
 
 def _paired(source: Rows, target: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -4,19 +4,26 @@ The further rows are seated in turn, each in proportion to the prior's mass time
 values integrated out and then imputed. The joint density of all the rows, over that of the first `low` and the
 chance of this seating, is the product of those draws' normalisers times V(high, K) / V(low, K) for the K
 clusters of the first rows. The caller supplies that last factor.
+
+A row's other latent values come from `Family.propose`, whose weight joins the predictive. One proposal, made for the
+empty cluster, serves them all where the values matter little. Otherwise each cluster gets its own, and the row keeps
+that of the cluster which it joins. The proposals that are not kept are auxiliary variables on both sides of the bridge.
 """
 
 import numpy as np
 
 cimport cython
+from libc.math cimport log
+from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport Family
+from dpfast._core.observed cimport log_observed
 from dpfast._core.seating cimport draw_seat, take_seat, weigh_seats
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport bits_of
-from dpfast._core.vector cimport TILE
+from dpfast._core.vector cimport TILE, vector
 
 
 def step_prior(Family family not None, generator, Py_ssize_t steps=1):
@@ -34,20 +41,26 @@ cdef class Bridge(Move):
     """Leaves the state alone, and writes the log weight, K, α and σ in the next row of `record`.
 
     `seated` is scratch space over all the rows. If `follows`, the state holds them all too and its own seating
-    is weighed. Otherwise a seating is drawn, and stays in `seated`.
+    is weighed. Otherwise a seating is drawn, and stays in `seated`. With `by_cluster`, latent values are
+    proposed for each cluster.
     """
 
     cdef State seated
     cdef Py_ssize_t low, done
-    cdef bint follows, imputes
+    cdef bint follows, imputes, proposes, by_cluster
+    cdef bitgen_t bits
+    cdef uint64_t counter
     cdef double[:, ::1] record
     cdef int[::1] slots  # by the state's slot: the slot in `seated`, or -1 until its first row
 
-    def __init__(self, State seated not None, Py_ssize_t low, bint follows, double[:, ::1] record not None):
+    def __init__(self, State seated not None, Py_ssize_t low, bint follows, bint by_cluster,
+                 double[:, ::1] record not None):
         if not 0 <= low < seated.n_rows or record.shape[1] != 4:
             raise ValueError("the bridge does not match its rows")
         self.seated, self.low, self.follows, self.record = seated, low, follows, record
         self.imputes = len(seated.family.incomplete_rows)
+        self.proposes = seated.family.has_rounding
+        self.by_cluster = by_cluster and self.proposes
         self.slots = np.empty(seated.n_rows, np.intc)
 
     cdef int run(self, State state) except -1 nogil:
@@ -60,7 +73,7 @@ cdef class Bridge(Move):
         self.begin(state)
         n_clusters = self.seated.n_clusters
         for row in range(self.low, self.seated.n_rows):
-            self.seat(state, self.seated, row, &log_weight)
+            self.seat(state, row, &log_weight)
         self.record[self.done, 0], self.record[self.done, 1] = log_weight, n_clusters
         self.record[self.done, 2], self.record[self.done, 3] = state.prior.alpha, state.prior.sigma
         self.done += 1
@@ -102,19 +115,70 @@ cdef class Bridge(Move):
             self.slots[slot] = self.seated.n_clusters
         return self.slots[slot]
 
-    cdef inline int seat(self, State state, State seated, int row, double* log_weight) except -1 nogil:
-        cdef int slot
-        if self.imputes:
-            seated.family.forget(row)
-        log_weight[0] += weigh_seats(seated, row)
-        if self.follows:
-            slot = self.followed(state, row)
-            state.family.load(&row, 1)
-            state.family.shift(seated.cluster(slot), 0, 1)
+    cdef int seat(self, State state, int row, double* log_weight) except -1 nogil:
+        cdef int slot = self.followed(state, row) if self.follows else -1
+        cdef uint64_t seed = 0
+        if self.by_cluster:
+            seed = state.rng.next_uint64(state.rng.state)
+            log_weight[0] += self.weigh_by_cluster(row, slot, seed)
         else:
-            slot = draw_seat(seated)
+            if self.proposes:
+                log_weight[0] += self.seated.family.propose(row, &self.seated.empty[0],
+                                                            NULL if self.follows else state.rng)
             if self.imputes:
-                seated.family.impute(row, seated.cluster(slot), state.rng)
-                seated.family.load(&row, 1)
-            seated.family.shift(seated.cluster(slot), 0, 1)
-        return take_seat(seated, row, slot)
+                self.seated.family.forget(row)
+            log_weight[0] += weigh_seats(self.seated, row)
+        if self.follows:
+            state.family.load(&row, 1)
+            state.family.shift(self.seated.cluster(slot), 0, 1)
+        else:
+            slot = draw_seat(self.seated)
+            if self.by_cluster:  # bring back the latent values that were proposed for this cluster
+                log_observed(self.seated.family, row, self.seated.cluster(slot), self.stream(seed, slot))
+            if self.imputes:
+                self.seated.family.impute(row, self.seated.cluster(slot), state.rng)
+                self.seated.family.load(&row, 1)
+            self.seated.family.shift(self.seated.cluster(slot), 0, 1)
+        return take_seat(self.seated, row, slot)
+
+    cdef double weigh_by_cluster(self, int row, int own, uint64_t seed) noexcept nogil:
+        """As `weigh_seats`, at latent values proposed for each cluster. In the slot `own` the present ones count."""
+        cdef double[TILE] shift, total
+        cdef Py_ssize_t slot, count = self.seated.n_clusters
+        cdef double* scores = &self.seated.scores[0]
+        cdef double* masses = &self.seated.masses[0]
+        self.seated.prior.row_masses(row, -1, &self.seated.name_of[0], &self.seated.sizes[0], count, count, masses)
+        count += masses[count] > 0
+        if own >= 0:
+            scores[own * TILE] = log_observed(self.seated.family, row, self.seated.cluster(own), NULL)
+        for slot in range(count):
+            if slot != own:
+                scores[slot * TILE] = log_observed(self.seated.family, row, self.seated.cluster(slot),
+                                                   self.stream(seed, slot))
+        vector.normalise(scores, count, shift, &self.seated.weights[0])
+        vector.total(&self.seated.weights[0], masses, count, total)
+        return shift[0] + log(total[0])
+
+    cdef inline bitgen_t* stream(self, uint64_t seed, Py_ssize_t slot) noexcept nogil:
+        """Return a generator that gives the same numbers whenever it is asked for with this seed and slot."""
+        self.counter = seed + (<uint64_t>slot << 32)
+        self.bits = bitgen_t(&self.counter, next_uint64, next_uint32, next_double, next_uint64)
+        return &self.bits
+
+
+cdef uint64_t next_uint64(void* counter) noexcept nogil:
+    """A step of SplitMix64 (Steele, Lea and Flood 2014), which unlike NumPy's generators is seeded at no cost."""
+    cdef uint64_t* state = <uint64_t*>counter
+    state[0] += 0x9e3779b97f4a7c15ULL
+    cdef uint64_t z = state[0]
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL
+    return z ^ (z >> 31)
+
+
+cdef uint32_t next_uint32(void* counter) noexcept nogil:
+    return next_uint64(counter) >> 32
+
+
+cdef double next_double(void* counter) noexcept nogil:
+    return (next_uint64(counter) >> 11) / 9007199254740992.  # 53 bits, over 2⁵³
