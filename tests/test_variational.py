@@ -10,9 +10,30 @@ from test_enumeration import CASES, FIXED, PROCESSES
 
 import dpfast
 from dpfast import priors
+from dpfast._approximate.variational.ascent import Ascent
 from dpfast._approximate.variational.sticks import Sticks
 
 WITH_STICKS = {name: process for name, process in PROCESSES.items() if name != "mixture-of-finite"}
+DROPPED = 1e-4  # nats a row: what leaving out responsibilities below 10⁻⁴ can cost
+
+
+@pytest.fixture(autouse=True)
+def gains(monkeypatch):
+    """Check every pass of plain coordinate ascent in every test, those that `bounds` leaves out included.
+
+    A merge or a change of order that overstated its gain would show as a fall in the pass after it.
+    """
+    take_pass, found = Ascent.take_pass, []
+
+    def watched(self, sums, pairs, momentum):
+        after, losses = take_pass(self, sums, pairs, momentum)
+        if not momentum:
+            found.append((after.bound - sums.bound) / self.kernel.n_rows)
+        return after, losses
+
+    monkeypatch.setattr(Ascent, "take_pass", watched)
+    yield found
+    assert min(found, default=0) > -DROPPED
 
 
 def groups(n, count=4, d=2, gap=8.0, sd=1.0):
@@ -84,6 +105,39 @@ def test_the_bound_and_the_fit_are_those_of_the_textbook_updates():
     divergence += (kappa / kappas - 1 - np.log(kappa / kappas) + kappa * shapes / rates * (means - mean) ** 2) / 2
     assert fit.bound == pytest.approx(special.logsumexp(scores, axis=1).sum() - divergence.sum(), abs=0.01)
     np.testing.assert_allclose(fit.clustering().parameters["mean"].mean[:, 0], means, atol=0.02)
+
+
+def test_a_wrong_update_makes_the_bound_fall(gains, monkeypatch):
+    x, labels = groups(400, 2, 1, gap=3)
+    dpfast.variational(x, init=labels, rng=0)
+    assert len(gains) > 0
+    assert min(gains) > -DROPPED
+    log_weights = Sticks.log_weights
+    monkeypatch.setattr(Sticks, "log_weights", lambda self, sizes: log_weights(self, sizes) + np.arange(len(sizes)) / 4)
+    dpfast.variational(x, init=labels, rng=0)
+    assert min(gains) < -DROPPED
+    gains.clear()
+
+
+@pytest.mark.parametrize("cells", ["exact", "rounded", "missing"])
+def test_a_correct_start_is_kept(cells):
+    rng = np.random.default_rng(0)
+    noise, centres, truth = rng.normal(size=(300, 5)), 100 * rng.normal(size=(100, 5)), rng.integers(100, size=300)
+    x, family = noise + centres[truth], dpfast.Gaussian(resolution=float(cells == "rounded"))
+    if cells == "rounded":
+        x = x.round()
+    if cells == "missing":
+        x[np.arange(0, 300, 5), rng.integers(5, size=60)] = np.nan
+    fit = dpfast.variational(x, family, init=truth, rng=0)
+    assert fit.n_components == len(set(truth))
+
+
+def test_hundreds_of_small_groups_are_kept():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(300, size=1000)
+    centres = 50.0 * np.column_stack(np.divmod(truth, 17))  # a grid, so that no two groups overlap
+    fit = dpfast.variational(centres + rng.normal(size=(1000, 2)), init=truth, rng=0)
+    assert fit.n_components == len(set(truth))
 
 
 def test_one_component_gives_the_exact_evidence():

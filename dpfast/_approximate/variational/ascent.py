@@ -12,18 +12,26 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
+from typing import NamedTuple
 
 import numpy as np
 
+from dpfast._approximate.stopping import StopSignal
 from dpfast._approximate.variational.sticks import Sticks
 from dpfast._core import mixture, responsibilities
 from dpfast._core.family import Family
 
 SPAN_ROWS = 256  # shards take turns at this many rows, so that sorted data mislead no batch
-SHARD_ROWS = 4096
-MAX_SHARDS = 128
-BATCHES, BATCH_SHARDS = 4, 6
-MEMO_VALUES = 2**25
+SHARD_ROWS = 4096  # at least, so that a shard's work dwarfs the cost of handing it to a thread
+MAX_SHARDS = 128  # a few for each thread of a large machine, in each batch
+BATCHES, BATCH_SHARDS = 4, 6  # at most so many updates of the clusters in a pass, each from at least so many shards
+MEMO_VALUES = 2**25  # 256 MB of remembered statistics
+MERGE_PERIOD = 3  # in passes, after as many first ones: finding the pairs costs about a pass
+HOPELESS_GAIN = -5.0  # nats: the sticks' term could make up no more of a pair's estimated gain
+STEADY_SIZE, STEADY_CHANGE = (
+    16,
+    1 / 4,
+)  # momentum carries only clusters this large, whose size changes by less than this
 NO_PAIRS = np.empty((0, 2), np.intp)
 
 
@@ -43,11 +51,19 @@ class Sums:
         return self.shard_sizes.sum(axis=0)
 
 
+class Climb(NamedTuple):
+    sums: Sums
+    bounds: list[float]  # before the first pass, and after each
+    converged: bool
+
+
 class Ascent:
     """`kernels` are copies of one family, one for each thread of `pool`. `tick` is called after each pass."""
 
-    def __init__(self, kernels: list[Family], sticks: Sticks, pool: Executor, tick: Callable[[], object]) -> None:
-        self.kernel, self.sticks, self.pool, self.tick = kernels[0], sticks, pool, tick
+    def __init__(
+        self, kernels: list[Family], sticks: Sticks, pool: Executor, signal: StopSignal, tick: Callable[[], object]
+    ) -> None:
+        self.kernel, self.sticks, self.pool, self.signal, self.tick = kernels[0], sticks, pool, signal, tick
         self._idle: SimpleQueue[Family] = SimpleQueue()
         for kernel in kernels:
             self._idle.put(kernel)
@@ -56,31 +72,36 @@ class Ascent:
         """Share all the rows among these clusters."""
         count = max(1, min(self.kernel.n_rows // SHARD_ROWS, MAX_SHARDS, MEMO_VALUES // clusters.size))
         order = np.argsort(-sizes, kind="stable")
-        statistics, shard_sizes, entropies, _ = self._share(clusters[order], sizes[order], range(count), count)
+        statistics, shard_sizes, entropies, _ = self._share(
+            clusters[order], sizes[order].astype(float), range(count), count
+        )
         return self._reordered(self._summed(statistics, shard_sizes, entropies))
 
-    def climb(self, sums: Sums, tolerance: float, max_passes: int) -> tuple[Sums, list[float], bool]:
-        """Return the last sums, the bound before and after each pass, and whether it stopped rising."""
-        bounds, stalled, run = [sums.bound], False, 0
+    def climb(self, sums: Sums, tolerance: float, max_passes: int) -> Climb:
+        """Take passes until one that may merge clusters gains less than `tolerance`."""
+        bounds, stalled = [sums.bound], False
+        streak = 0  # of passes that rose and kept the same clusters; momentum grows with it, as in Nesterov's method
         while len(bounds) <= max_passes:
             # Merges are tried often at first, while the start's stray clusters last, and before stopping.
-            merging = stalled or len(bounds) < 4 or len(bounds) % 3 == 0
+            merging = stalled or len(bounds) <= MERGE_PERIOD or len(bounds) % MERGE_PERIOD == 0
             pairs = self._candidates(sums) if merging else NO_PAIRS
-            after, losses = self._pass(sums, pairs, run / (run + 2))
+            after, losses = self.take_pass(sums, pairs, streak / (streak + 2))
             self.tick()
-            if run and not (after.bound >= sums.bound and abs(after.sizes.sum() - self.kernel.n_rows) < 0.5):
-                run = 0  # overshot, perhaps to clusters that no rows could have
+            kept_rows = abs(after.sizes.sum() - self.kernel.n_rows) < 0.5
+            if streak and not (after.bound >= sums.bound and kept_rows):
+                streak = 0  # overshot, perhaps to clusters that no rows could have
                 continue
             after = self._reordered(self._merged(after, pairs, losses))
-            stalled = after.bound <= sums.bound + tolerance and len(after.clusters) == len(sums.clusters)
-            # Dropping negligible responsibilities can cost a little, once nothing is left to gain.
-            fell, run = not after.bound >= sums.bound, 0 if after.before is None else run + 1
-            sums = sums if fell else after
+            if after.bound >= sums.bound:
+                stalled = after.bound <= sums.bound + tolerance and len(after.clusters) == len(sums.clusters)
+                streak = 0 if after.before is None else streak + 1
+                sums = after
+            else:  # dropping negligible responsibilities can cost a little, once nothing is left to gain
+                stalled, streak = True, 0
             bounds.append(sums.bound)
-            if merging and (stalled or fell):
-                return sums, bounds, True
-            stalled, run = stalled or fell, 0 if fell else run
-        return sums, bounds, False
+            if merging and stalled:
+                return Climb(sums, bounds, True)
+        return Climb(sums, bounds, False)
 
     def _share(
         self, clusters: np.ndarray, sizes: np.ndarray, shards: range, count: int, pairs: np.ndarray = NO_PAIRS
@@ -89,6 +110,7 @@ class Ascent:
         parameters, log_weights = mixture.draw_parameters(self.kernel, clusters, None), self.sticks.log_weights(sizes)
 
         def share(shard: int) -> tuple:
+            self.signal.check()
             firsts = np.arange(shard * SPAN_ROWS, self.kernel.n_rows, count * SPAN_ROWS)
             spans = np.column_stack([firsts, np.minimum(firsts + SPAN_ROWS, self.kernel.n_rows)])
             kernel = self._idle.get()
@@ -99,20 +121,22 @@ class Ascent:
 
         return [np.array(part) for part in zip(*self.pool.map(share, shards), strict=True)]
 
-    def _pass(self, sums: Sums, pairs: np.ndarray, momentum: float) -> tuple[Sums, np.ndarray]:
-        """Update every shard; return also the entropy that each would lose by merging each pair."""
+    def take_pass(self, sums: Sums, pairs: np.ndarray, momentum: float) -> tuple[Sums, np.ndarray]:
+        """Update every shard; return also the entropy that each would lose by merging each pair.
+
+        Without momentum this is coordinate ascent, and cannot lower the bound.
+        """
         count = len(sums.entropies)
-        memo = sums.statistics.copy(), sums.shard_sizes.copy(), sums.entropies.copy(), np.empty((count, len(pairs)))
+        statistics, shard_sizes, entropies = sums.statistics.copy(), sums.shard_sizes.copy(), sums.entropies.copy()
+        losses = np.empty((count, len(pairs)))
         batches = min(BATCHES, max(1, count // BATCH_SHARDS))
-        clusters = sums.clusters
         for batch in range(batches):
-            clusters = responsibilities.summed(self.kernel, memo[0]) if batch else clusters
-            parts = self._share(
-                *self._ahead(clusters, memo[1].sum(axis=0), sums, momentum), range(batch, count, batches), count, pairs
-            )
-            for whole, part in zip(memo, parts, strict=True):
+            clusters = responsibilities.summed(self.kernel, statistics) if batch else sums.clusters
+            clusters, sizes = self._ahead(clusters, shard_sizes.sum(axis=0), sums, momentum)
+            parts = self._share(clusters, sizes, range(batch, count, batches), count, pairs)
+            for whole, part in zip((statistics, shard_sizes, entropies, losses), parts, strict=True):
                 whole[batch::batches] = part
-        return replace(self._summed(*memo[:3]), before=(sums.clusters, sums.sizes)), memo[3]
+        return replace(self._summed(statistics, shard_sizes, entropies), before=(sums.clusters, sums.sizes)), losses
 
     def _ahead(
         self, clusters: np.ndarray, sizes: np.ndarray, sums: Sums, momentum: float
@@ -121,7 +145,7 @@ class Ascent:
         if sums.before is None or not momentum:
             return clusters, sizes
         earlier, change = sums.before[0], sums.sizes - sums.before[1]
-        pull = momentum * ((np.abs(change) < sizes / 4) & (sizes > 16))
+        pull = np.where((np.abs(change) < STEADY_CHANGE * sizes) & (sizes > STEADY_SIZE), momentum, 0)
         parts, weights = np.stack([clusters, sums.clusters, earlier]), np.stack([np.ones(len(sizes)), pull, -pull])
         return responsibilities.summed(self.kernel, parts, weights), sizes + pull * change
 
@@ -141,29 +165,38 @@ class Ascent:
         if gain < -1e-9:
             return sums
         parts = sums.statistics[:, order], sums.shard_sizes[:, order], sums.entropies, sums.clusters[order]
-        return Sums(*parts, sums.bound + gain, sums.before and (sums.before[0][order], sums.before[1][order]))
+        before = None if sums.before is None else (sums.before[0][order], sums.before[1][order])
+        return Sums(*parts, sums.bound + gain, before)
 
     def _candidates(self, sums: Sums) -> np.ndarray:
         """Return the pairs of clusters that are worth merging, but for the entropy lost; the likeliest first."""
         partners, gains = responsibilities.partners(self.kernel, sums.clusters, sums.sizes)
-        order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > -5)]
+        order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > HOPELESS_GAIN)]
         return np.column_stack([partners[order], order])
 
     def _merged(self, sums: Sums, pairs: np.ndarray, losses: np.ndarray) -> Sums:
-        """Make each merge that raises the bound. A loss of entropy holds only while its pair is untouched."""
+        """Make each merge that raises both the bound and the probability of the partition.
+
+        The bound counts one order of the sticks, of about K! that are alike when the clusters are many and small. Alone
+        it would pay a merge log K for that. A loss of entropy holds only while its pair is untouched.
+        """
         statistics, shard_sizes, entropies = sums.statistics, sums.shard_sizes, sums.entropies
         log_marginals, sizes = mixture.log_marginals(self.kernel, sums.clusters), sums.sizes
         sticks, touched, kept = self.sticks.bound(sizes), np.zeros(len(sizes), bool), np.ones(len(sizes), bool)
-        for pair, loss in zip(pairs, losses.T, strict=True):
+        log_splits = self.sticks.log_splits(sizes, pairs)
+        for pair, loss, log_split in zip(pairs, losses.T, log_splits, strict=True):
             if touched[pair].any():
                 continue
             one, other = pair
             both = responsibilities.summed(self.kernel, sums.clusters[pair, np.newaxis])
+            gain = mixture.log_marginals(self.kernel, both)[0] - log_marginals[pair].sum() - loss.sum()
+            if gain <= log_split:
+                continue
+            self.signal.check()
             joined, left = sizes.copy(), kept.copy()
             joined[one], left[other] = sizes[pair].sum(), False
             after = self.sticks.bound(joined[left])
-            gain = mixture.log_marginals(self.kernel, both)[0] - log_marginals[pair].sum() + after - sticks
-            if gain > loss.sum():
+            if gain + after > sticks:
                 statistics[:, one] = responsibilities.summed(self.kernel, statistics[:, pair].swapaxes(0, 1))
                 shard_sizes[:, one] += shard_sizes[:, other]
                 entropies -= loss

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dpfast._approximate.variational.ascent import SHARD_ROWS, Ascent, Sums
+from dpfast._approximate.stopping import StopSignal, run_jobs
+from dpfast._approximate.variational.ascent import SHARD_ROWS, Ascent, Climb, Sums
 from dpfast._approximate.variational.result import Approximation
 from dpfast._approximate.variational.sticks import Sticks
 from dpfast._common import checks
@@ -15,19 +19,22 @@ from dpfast._common.notices import ProgressBar, warn
 from dpfast._core import latent, mixture
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.search import Search
-from dpfast._core.state import State
+from dpfast._core.state import Move, State
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver
-from dpfast._mcmc.schedule import Tuning, proposer, upkeep
-from dpfast._mcmc.warmup.search import Seeker
+from dpfast._mcmc.steps import conditional_steps
+from dpfast._mcmc.warmup.search import find_start
 from dpfast._mcmc.warmup.starts import compact, starting_labels
 from dpfast._results.convergence import ConvergenceWarning
 from dpfast._results.mixtures import Snapshot
+from dpfast.moves._split_merge import proposer
 
-LATENT_ROUNDS = 12
-HYPER_DRAWS = 24
-TRIAL_PASSES = 8
-FEW_ROWS = 5000  # below this a failed trial is cheap, and is repeated
+LATENT_ROUNDS = 12  # each about halves a latent value's distance from its cluster
+HYPER_DRAWS = 16  # in a batch: their mean is within a quarter of a posterior deviation of the true one
+MAX_HYPER_BATCHES = 64  # hyperparameters that must cross many orders of magnitude take about ten
+TRIAL_PASSES = 8  # a split that helps has shown it by then
+SPLIT_SCANS = 4  # restricted scans, as in the sampler's search
+FEW_ROWS, FEW_ROWS_TRIALS = 5000, 4  # on few rows a failed trial is cheap, and is repeated
 
 
 def variational(
@@ -67,27 +74,51 @@ def variational(
     driver = Driver(threads, None, progress)
     generator = np.random.Generator(np.random.SFC64(checks.generator(rng).integers(2**63, size=4)))
     problem = Problem.of(data, family, process)
-    sticks, workers = Sticks(problem.process), min(driver.threads, 1 + problem.n_rows // SHARD_ROWS)
+    sticks = Sticks(problem.process)
     _check_family(problem)
-    with ProgressBar(driver.progress) as bar, ThreadPoolExecutor(workers, "dpfast") as pool:
+    labels = None if init is None else starting_labels(problem, init, generator)
+    with ProgressBar(driver.progress) as bar:
         bar.begin("variational", 0, "pass")
-        state = _start(problem, init, generator)
-        kernels = [problem.model.kernel(problem.rows, state.latent) for _ in range(workers)]
-        hyper = _typical_hyper(state)
-        for kernel in kernels:
-            kernel.set_hyper(hyper)
-        ascent = Ascent(kernels, sticks, pool, lambda: bar.add(1))
-        sums = ascent.start(mixture.expand(ascent.kernel, state.statistics()), state.cluster_sizes() * 1.0)
-        sums, bounds, converged = _optimise(problem, ascent, sums, tolerance * problem.n_rows, max_passes, generator)
-    if not converged:
+        limits = tolerance * problem.n_rows, max_passes
+        job = partial(_fit, problem, sticks, labels, limits, driver.threads, generator, partial(bar.add, 1))
+        (fit,) = run_jobs([job], 1)
+    if not fit.converged:
         warn(
             f"the variational bound was still rising after {max_passes:,} passes: raise max_passes", ConvergenceWarning
         )
+    return fit
+
+
+def _fit(
+    problem: Problem,
+    sticks: Sticks,
+    labels: np.ndarray | None,
+    limits: tuple[float, int],
+    threads: int,
+    rng: np.random.Generator,
+    tick: Callable[[], object],
+    signal: StopSignal,
+) -> Approximation:
+    """`limits` are the least gain of a pass, and the most passes."""
+    state = _start(problem, labels, rng, signal)
+    hyper = _typical_hyper(state, signal)
+    workers = min(threads, 1 + problem.n_rows // SHARD_ROWS)
+    kernels = [problem.model.kernel(problem.rows, state.latent) for _ in range(workers)]
+    for kernel in kernels:
+        kernel.set_hyper(hyper)
+    with ThreadPoolExecutor(workers, "dpfast") as pool:
+        ascent = Ascent(kernels, sticks, pool, signal, tick)
+        sums = ascent.start(mixture.expand(ascent.kernel, state.statistics()), state.cluster_sizes())
+        sums, bounds, converged = _optimise(problem, ascent, sums, *limits, rng)
     statistics = sums.clusters[:, ascent.kernel.statistic_columns]
     snapshot = Snapshot(sums.sizes, statistics, hyper, *sticks.values(sums.sizes), sticks.weights(sums.sizes))
-    held = ["hyperparameters"] * state.family.learns + ["missing values"] * bool(len(state.family.incomplete_rows))
-    held += ["unrounded values"] * state.family.has_rounding
-    return Approximation(problem, snapshot, np.array(bounds) + problem.log_jacobian, converged, tuple(held))
+    is_held = {
+        "hyperparameters": state.family.learns,
+        "missing values": len(state.family.incomplete_rows) > 0,
+        "unrounded values": state.family.has_rounding,
+    }
+    held = tuple(name for name in is_held if is_held[name])
+    return Approximation(problem, snapshot, np.array(bounds) + problem.log_jacobian, converged, held)
 
 
 def _check_family(problem: Problem) -> None:
@@ -98,52 +129,86 @@ def _check_family(problem: Problem) -> None:
         raise ValueError("variational needs a family with `expect` and `log_likelihood`: use dpfast.sample")
 
 
-def _start(problem: Problem, init: Any, rng: np.random.Generator) -> State:
-    """Return a good partition, with latent values and hyperparameters drawn to suit it."""
-    if init is None:
-        state = Seeker(problem, rng, lambda state: None).find(None)
-    else:
-        state = problem.state(starting_labels(problem, init, rng), rng)
+def _start(problem: Problem, labels: np.ndarray | None, rng: np.random.Generator, signal: StopSignal) -> State:
+    """Return a good partition, with latent values drawn to suit it."""
+    state = find_start(problem, rng, signal.watch) if labels is None else problem.state(labels, rng)
+    signal.watch(state)
     if state.family.has_rounding or len(state.family.incomplete_rows):
         # Values drawn once from the posterior look like a sample from the fit. Mere jitter would add clusters.
-        steps = [move for move, _ in upkeep(problem, state, Tuning(np.empty(0, np.uint8)))]
-        for move in [*steps, Gibbs()] * LATENT_ROUNDS:
-            move(state)
+        moves: list[Move] = [step.move for step in conditional_steps(problem, state)]
+        if labels is not None:
+            _fit_to_labels(state, signal)
+        for _ in range(LATENT_ROUNDS):
+            for move in *moves, Gibbs():
+                move(state)
+                signal.check()
     return state
 
 
-def _typical_hyper(state: State) -> np.ndarray:
+def _fit_to_labels(state: State, signal: StopSignal) -> None:
+    """Bring the latent values and the hyperparameters to a given partition, before any step that can move a row.
+
+    Under the initial hyperparameters such a step would dissolve small, tight clusters.
+    """
+    labels, kernel = state.labels(), state.family
+    previous = -math.inf
+    for _ in range(MAX_HYPER_BATCHES):
+        for _ in range(LATENT_ROUNDS):
+            if len(kernel.incomplete_rows):
+                mixture.impute_within(kernel, state.clusters(), labels, state.generator)
+                state.rebuild()
+            if kernel.has_rounding:
+                latent.Rounding()(state)
+            if kernel.learns:
+                latent.Hyperparameters()(state)
+            signal.check()
+        if state.log_joint() <= previous:
+            return
+        previous = state.log_joint()
+
+
+def _typical_hyper(state: State, signal: StopSignal) -> np.ndarray:
+    """Return the mean of the hyperparameters given the partition, once their draws have stopped climbing."""
     if not state.family.learns:
         return state.family.get_hyper()
-    step, draws = latent.Hyperparameters(), []
-    for _ in range(HYPER_DRAWS):
-        step(state)
-        draws.append(state.family.get_hyper())
-    return np.mean(draws[HYPER_DRAWS // 4 :], axis=0)
+    step, previous = latent.Hyperparameters(), -math.inf
+    for _ in range(MAX_HYPER_BATCHES):
+        draws, log_joints = [], []
+        for _ in range(HYPER_DRAWS):
+            step(state)
+            signal.check()
+            draws.append(state.family.get_hyper())
+            log_joints.append(state.log_joint())
+        if np.mean(log_joints) < previous + np.std(log_joints):
+            break
+        previous = float(np.mean(log_joints))
+    return np.mean(draws, axis=0)
 
 
 def _optimise(
     problem: Problem, ascent: Ascent, sums: Sums, tolerance: float, max_passes: int, rng: np.random.Generator
-) -> tuple[Sums, list[float], bool]:
-    """Climb, and try splits until they stop helping. Return as `Ascent.climb` does."""
+) -> Climb:
+    """Climb, and try splits until they stop helping."""
     sums, bounds, converged = ascent.climb(sums, tolerance, max_passes)
-    failures = 0
-    while converged and failures < (4 if problem.n_rows < FEW_ROWS else 1):
+    failures, patience = 0, FEW_ROWS_TRIALS if problem.n_rows < FEW_ROWS else 1
+    while converged and failures < patience:
         failures += 1
         if (trial := _split(problem, ascent, sums, rng)) is None:
             continue
-        trial = ascent.climb(trial, tolerance, TRIAL_PASSES)[0]
+        trial = ascent.climb(trial, tolerance, TRIAL_PASSES).sums
         if trial.bound > sums.bound + tolerance:
-            failures *= len(trial.clusters) <= len(sums.clusters)
+            if len(trial.clusters) > len(sums.clusters):
+                failures = 0
             sums, more, converged = ascent.climb(trial, tolerance, max_passes - len(bounds))
             bounds += more
-    return sums, bounds, converged
+    return Climb(sums, bounds, converged)
 
 
 def _split(problem: Problem, ascent: Ascent, sums: Sums, rng: np.random.Generator) -> Sums | None:
     """Offer every cluster a split, on labels drawn from the fit. Return a start from those that are taken."""
     labels = compact(mixture.assign(ascent.kernel, sums.clusters, sums.sizes, rng))
     state = State(ascent.kernel, problem.process, ascent.sticks.values(sums.sizes), labels, rng)
-    splitter = proposer(problem, scans=4)
+    splitter = proposer(problem.n_rows, problem.model.dimension, SPLIT_SCANS)
+    ascent.signal.watch(state)
     Search(splitter)(state)
-    return ascent.start(state.clusters(), state.cluster_sizes() * 1.0) if splitter.accepted_splits else None
+    return ascent.start(state.clusters(), state.cluster_sizes()) if splitter.accepted_splits else None

@@ -16,17 +16,25 @@ from dpfast._common.numerics import TINY, log_rising, log_sum_exp
 from dpfast.priors import Beta, Gamma
 from dpfast.processes import MixtureOfFinite, Process
 
+# In asinh logit of a prior's CDF. Both start at a tail of about 10⁻⁷. Hundreds of clusters put α far into its upper
+# tail, so that grid goes on to 10⁻¹⁴⁴.
+GAMMA_GRID, BETA_GRID = np.linspace(-3.6, 6.5, 72), np.linspace(-3.4, 3.4, 24)
+
 
 class Sticks:
+    """The sticks' part of the fit, as a function of the clusters' expected sizes. α and σ are columns of nodes."""
+
     def __init__(self, process: Process) -> None:
         if isinstance(process, MixtureOfFinite):
             raise ValueError(
                 "variational needs stick-breaking weights, which MixtureOfFinite lacks: "
                 "use DirichletProcess, PitmanYor or FiniteDirichlet, or dpfast.sample"
             )
-        nodes, log_masses = zip(*map(_nodes, process._settings().values()), strict=True)
+        nodes, log_masses = zip(*map(_nodes, process.settings().values()), strict=True)
         values: Any = np.meshgrid(*nodes)
-        self.alpha, self.sigma = (np.reshape(v, (-1, 1)) for v in np.broadcast_arrays(*process._values(*values)))
+        self.alpha, self.sigma = (
+            np.reshape(v, (-1, 1)) for v in np.broadcast_arrays(*process.alpha_and_sigma(*values))
+        )
         self.log_masses = sum(np.meshgrid(*log_masses), np.zeros(())).ravel()
         self.process = process
 
@@ -60,11 +68,23 @@ class Sticks:
         alpha, sigma = self._node_weights(sizes) @ np.hstack([self.alpha, self.sigma])
         return float(alpha), float(sigma)
 
+    def log_splits(self, sizes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Return the log prior odds of each pair of clusters against their union, as partitions that have no order.
+
+        These odds are for whole rows. A cluster that holds less than half a row is in no partition, and gets -∞.
+        """
+        if not len(pairs):
+            return np.zeros(0)
+        alpha, sigma = self.values(sizes)
+        parts = np.maximum(sizes[pairs], 1)
+        log_odds = log_rising(1 - sigma, parts - 1).sum(axis=1) - log_rising(1 - sigma, parts.sum(axis=1) - 1)
+        log_odds += self.process.log_new(round(sizes.sum()), len(sizes) - 1, alpha, sigma)
+        return np.where(sizes[pairs].min(axis=1) < 0.5, -np.inf, log_odds)
+
     def _prior(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         # The last stick of a finite mixture takes all that is left, as a Beta(1 − σ, 0) would.
-        return 1 - self.sigma, np.maximum(
-            self.process._unoccupied(np.arange(1, count + 1), self.alpha, self.sigma), TINY
-        )
+        left = self.process.unoccupied(np.arange(1, count + 1), self.alpha, self.sigma)
+        return 1 - self.sigma, np.maximum(left, TINY)
 
     def _posterior(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         taken, left = self._prior(len(sizes))
@@ -86,7 +106,7 @@ def _nodes(setting: float | Gamma | Beta) -> tuple[np.ndarray, np.ndarray]:
 
     if not isinstance(setting, Gamma | Beta):
         return np.array([setting]), np.zeros(1)
-    grid = np.linspace(-3.6, 6.5, 72) if isinstance(setting, Gamma) else np.linspace(-3.4, 3.4, 24)
+    grid = GAMMA_GRID if isinstance(setting, Gamma) else BETA_GRID
     below, above = special.expit(np.sinh(grid)), special.expit(-np.sinh(grid))
     if isinstance(setting, Beta):
         nodes = np.minimum(special.betaincinv(setting.a, setting.b, below), 1 - 1e-9)
