@@ -16,16 +16,16 @@ from distributed import Client, LocalCluster
 
 import dpfast
 from dpfast._core import mixture
-from dpfast._distributed.team import Team
+from dpfast._distributed.workers import Workers
 
 WORKERS, ITERATIONS, UNTIMED = 2, 60, 40
 
 
 def on_cluster(x: da.Array) -> tuple[Any, float, float]:
     """Return the posterior, and an iteration's seconds and bytes."""
-    work, sweeps, messages = Team.work, [], []
+    work, sweeps, messages = Workers.work, [], []
 
-    def watched(team: Team, step: str, orders: dict[Any, Any]) -> Any:
+    def watched(team: Workers, step: str, orders: dict[Any, Any]) -> Any:
         if step == "sweep":
             sweeps.append(time.perf_counter())
         reports = work(team, step, orders)
@@ -35,7 +35,7 @@ def on_cluster(x: da.Array) -> tuple[Any, float, float]:
                     messages.append({key: value for key, value in part.items() if key[1] in share})
         return reports
 
-    with mock.patch.object(Team, "work", watched):
+    with mock.patch.object(Workers, "work", watched):
         posterior = dpfast.sample(x, draws=ITERATIONS, warmup=UNTIMED, chains=1, rng=0)
     traffic = sum(len(pickle.dumps(message)) for message in messages if message)
     return posterior, np.diff(sweeps[UNTIMED:]).mean(), traffic / ITERATIONS

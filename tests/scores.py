@@ -45,7 +45,7 @@ def scores(name, d):
     (family, simulate), rng = MODELS[name], np.random.default_rng(d)
     moves = [Gibbs(lazy=False), SplitMerge(1), ParallelGibbs(shards=2, anchors=4)]
     chain = dpfast.Chain(simulate(rng, d), family, moves=moves, init=rng.integers(5, size=N_ROWS), rng=0)
-    kernel, clusters = chain._state.family, chain._state.clusters()
+    kernel, clusters = chain.sampler.state.family, chain.sampler.state.clusters()
     predictive = mixture.log_scores(kernel, clusters)
     expected = mixture.log_scores(kernel, mixture.draw_parameters(kernel, clusters, None), True)
     return np.append([predictive, expected], chain.step(1).log_joint)

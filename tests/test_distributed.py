@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import replace
 
+import many_rows
 import numpy as np
 import pytest
 from cases import ENUMERABLE
@@ -23,7 +24,7 @@ distributed = pytest.importorskip("distributed")
 
 import dask.array as da  # noqa: E402
 
-from dpfast._distributed import leader, run, shard, subsample  # noqa: E402
+from dpfast._distributed import coordinator, run, shard, subsample  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
 CASES = {case.name: case for case in ENUMERABLE}
@@ -35,22 +36,22 @@ DATA = CENTRES[GROUPS] + np.random.default_rng(1).normal(size=(3000, 2))
 QUICK = {"draws": 10, "warmup": 5, "chains": 1, "rng": 0}
 
 
-def without_cluster(case, process, draws, blocks):
+def without_cluster(case, process, draws, blocks, anchor_share=1e-9):
     """Run the client's and the workers' steps in this process, and return each draw's labels and log_joint."""
     problem = Problem.of(case.data, case.family, process)
-    parts = np.array_split(np.asarray(case.data, float).reshape(case.n_rows, -1), blocks)
-    crew = shard.Crew(problem, [1], 1e-9, dict(enumerate(parts)), 1)
-    lead = leader.Leader(replace(problem, rows=take(problem.rows, slice(1))), [1], blocks, 0)
+    parts = np.array_split(np.asarray(case.data, float).reshape(problem.n_rows, -1), blocks)
+    here = shard.WorkerShards(problem, [1], anchor_share, dict(enumerate(parts)), 1)
+    client_side = coordinator.Coordinator(replace(problem, rows=take(problem.rows, slice(1))), [1], blocks, 0)
 
     def work(step, orders):
-        return {key: getattr(crew.shards[key], step)(*order) for key, order in orders.items()}
+        return {key: getattr(here.shards[key], step)(*order) for key, order in orders.items()}
 
-    positions = lead.start(work, [subsample.start(subsample.Sample(np.vstack(parts), None), problem, 0, False)])
+    summaries = client_side.start(work, [subsample.start(subsample.Sample(np.vstack(parts), None), problem, 0, False)])
     labels = []
     for iteration in range(draws):
-        positions = lead.iterate(work, positions, iteration)
-        labels.append(np.concatenate([one.names for one in crew.shards.values()]))
-    return np.array(labels), lead.state(positions[0], shard.generator(0)).log_joint() + problem.log_jacobian
+        summaries = client_side.iterate(work, summaries, iteration)
+        labels.append(np.concatenate([one.names for one in here.shards.values()]))
+    return np.array(labels), client_side.state(summaries[0], shard.generator(0)).log_joint() + problem.log_jacobian
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def thin_turns(monkeypatch):
     """Or a turn would visit every row, and hide errors in the anchored sweep."""
     monkeypatch.setattr(shard, "LARGE", 1)
     monkeypatch.setattr(shard, "FEWEST_VISITS", 1)
-    monkeypatch.setattr(leader, "CYCLE", 2)  # so that three blocks take two turns an iteration
+    monkeypatch.setattr(coordinator, "CYCLE", 2)  # so that three blocks take two turns an iteration
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,22 @@ def test_the_steps_match_enumeration(name, process, blocks, thin_turns):
     assert worst_score(labels, exact_posterior(CASES[name], process)) < LIMIT
     if process is FIXED:
         assert worst_score(labels, exact_posterior(CASES[name], dpfast.DirichletProcess(2.6))) > LIMIT
+
+
+@pytest.mark.parametrize(
+    ("case", "process", "wrong"),
+    [
+        (many_rows.flat(60), dpfast.DirichletProcess(4.0), dpfast.DirichletProcess(4.6)),
+        (many_rows.poisson_copies(1, 5, (50, 40)), dpfast.PitmanYor(1.0, 0.3), dpfast.PitmanYor(1.0, 0.45)),
+    ],
+    ids=["flat", "poisson"],
+)
+def test_the_steps_match_exact_laws_on_many_tiles_of_rows(case, process, wrong, monkeypatch):
+    monkeypatch.setattr(shard, "LARGE", 8)  # so that a turn is lazy, as it is on large blocks
+    monkeypatch.setattr(shard, "FEWEST_VISITS", 10)
+    monkeypatch.setattr(coordinator, "CYCLE", 1)
+    labels = without_cluster(case, process, 4200, blocks=2, anchor_share=0.1)[0][200:]
+    assert many_rows.worst_score(labels, case, process) < LIMIT < many_rows.worst_score(labels, case, wrong)
 
 
 @pytest.mark.parametrize("name", [name for name in NUMERIC if not CASES[name].latent])
@@ -205,14 +222,14 @@ def test_what_cannot_apply_is_refused(client):
 
 def at_iterations(monkeypatch, actions):
     """Have each action happen once, at the start of its iteration. Return the list of the iterations begun."""
-    iterate, begun = leader.Leader.iterate, []
+    iterate, begun = coordinator.Coordinator.iterate, []
 
-    def watched(self, work, positions, iteration):
+    def watched(self, work, summaries, iteration):
         begun.append(iteration)
         actions.pop(iteration, int)()
-        return iterate(self, work, positions, iteration)
+        return iterate(self, work, summaries, iteration)
 
-    monkeypatch.setattr(leader.Leader, "iterate", watched)
+    monkeypatch.setattr(coordinator.Coordinator, "iterate", watched)
     return begun
 
 

@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpfast._common.notices import ProgressBar
-from dpfast._core.state import State
 from dpfast._distributed import estimate, subsample
 from dpfast._distributed.blocks import Blocks
-from dpfast._distributed.leader import Leader, Position
+from dpfast._distributed.coordinator import ChainSummary, Coordinator
 from dpfast._distributed.shard import generator
-from dpfast._distributed.team import Copy, Team, WorkerLost
+from dpfast._distributed.workers import Backup, WorkerLost, Workers
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.record import ENTRY_BYTES, SNAPSHOT_BYTES, Record, stride_for
+from dpfast._mcmc.record import SPARE_CLUSTERS, Record, snapshot_budget, stride_for
 from dpfast._mcmc.run import check_memory
-from dpfast._mcmc.trace import Trace
+from dpfast._mcmc.trace import TRACE_COLUMNS, Trace, trace_row
 from dpfast._results import convergence
 from dpfast._results.clustering import Matching
 from dpfast._results.draws import Draws
@@ -31,12 +30,12 @@ COPY_SHARE = 0.03  # of the time, at most
 MAX_LOSSES = 10  # with no new iteration between them
 
 
-class Mark(NamedTuple):
+class RestorePoint(NamedTuple):
     """A point from which the chains can go on."""
 
     iteration: int
-    positions: list[Position]
-    copies: list[Copy]
+    summaries: list[ChainSummary]
+    backups: list[Backup]
 
 
 @dataclass(eq=False)
@@ -50,13 +49,13 @@ class DistributedRun:
     anchor_share: float
     warmup: int
     thin: int
-    mark: Mark | None = None
+    restore_point: RestorePoint | None = None
     records: list[Record] = field(default_factory=list)
     compared: np.ndarray | None = None
     estimates: dict[str, tuple[Matching, np.ndarray]] = field(default_factory=dict)  # by loss, with the sizes
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"held": None, "mark": None}
+        return vars(self) | {"held": None, "restore_point": None}
 
     @property
     def blocks(self) -> Blocks:
@@ -70,6 +69,10 @@ class DistributedRun:
     @property
     def n_draws(self) -> int:
         return self.records[0].n_draws if self.records else 0
+
+    def copy(self) -> DistributedRun:
+        """Return a run on the same cluster that advances apart from this one."""
+        return replace(self)
 
     def proposals(self) -> np.ndarray:
         return np.zeros(4, np.int64)
@@ -87,18 +90,18 @@ class DistributedRun:
     def advance(self, draws: int, threads: int | None, progress: bool) -> None:
         """Add draws, or after Ctrl-C as many as were made."""
         total, finished = self.n_draws + draws, True
-        leader = Leader(self.problem, self.chains, len(self.blocks.futures), self.warmup)
-        check_memory(replace(self.problem, n_rows=0), len(self.chains), total, None, 8 * leader.kernel.n_hyper)
-        log, reached, losses = _Log(self, leader, total), 0, 0
+        coordinator = Coordinator(self.problem, self.chains, len(self.blocks.futures), self.warmup)
+        check_memory(replace(self.problem, n_rows=0), len(self.chains), total, None, 8 * coordinator.kernel.n_hyper)
+        buffer, reached, losses = _DrawBuffer(self, coordinator, total), 0, 0
         if self.n_draws:
             reached = self.warmup + self.n_draws * self.thin
 
-        def observe(done: int, positions: list[Position]) -> None:
+        def observe(done: int, summaries: list[ChainSummary]) -> None:
             nonlocal reached, losses
             if done > reached:  # what is done again after a loss is not recorded again
                 reached, losses = done, 0
                 if done > self.warmup and (done - self.warmup) % self.thin == 0:
-                    log.add(positions)
+                    buffer.add(summaries)
                 bar.show(done)
 
         try:
@@ -106,8 +109,8 @@ class DistributedRun:
                 bar.begin("sampling", end := self.warmup + total * self.thin, "iteration", reached)
                 while reached < end:
                     try:
-                        with closing(Team(self.blocks.client, self.blocks.futures)) as team:
-                            self._go_on(team, leader, end, threads, observe)
+                        with closing(Workers(self.blocks.client, self.blocks.futures)) as workers:
+                            self._go_on(workers, coordinator, end, threads, observe)
                     except WorkerLost as lost:
                         if (losses := losses + 1) >= MAX_LOSSES:
                             raise RuntimeError(
@@ -117,48 +120,59 @@ class DistributedRun:
         except KeyboardInterrupt:
             finished = False
         finally:
-            self.records, self.compared, self.estimates = log.records(), None, {}
+            self.records, self.compared, self.estimates = buffer.records(), None, {}
         convergence.conclude(self, total, finished)  # type: ignore[arg-type]
 
     def _go_on(
-        self, team: Team, leader: Leader, end: int, threads: int | None, observe: Callable[[int, Any], None]
+        self,
+        workers: Workers,
+        coordinator: Coordinator,
+        end: int,
+        threads: int | None,
+        observe: Callable[[int, Any], None],
     ) -> None:
-        """Iterate from the mark or, without one that survives, from the start."""
-        mark = self.mark
-        copies = team.surviving(mark.copies if mark else [])
-        team.begin((self.problem, self.chains, self.anchor_share), threads, copies)
-        first, positions = mark[:2] if mark and copies else (0, leader.start(team.work, self.starts))
+        """Iterate from the restore point or, without one that survives, from the start."""
+        point = self.restore_point
+        backups = workers.surviving(point.backups) if point else []
+        workers.begin((self.problem, self.chains, self.anchor_share), threads, backups)
+        if point and backups:
+            first, summaries = point.iteration, point.summaries
+        else:
+            first, summaries = 0, coordinator.start(workers.work, self.starts)
         due = time.monotonic() + COPY_SECONDS
         for done in range(first + 1, end + 1):
-            positions = leader.iterate(team.work, positions, done - 1)
-            observe(done, positions)
+            summaries = coordinator.iterate(workers.work, summaries, done - 1)
+            observe(done, summaries)
             if (now := time.monotonic()) > due:
-                self.mark = Mark(done, positions, team.copy())
+                self.restore_point = RestorePoint(done, summaries, workers.back_up())
                 due = time.monotonic() + max(COPY_SECONDS, (time.monotonic() - now) / COPY_SHARE)
 
 
-class _Log:
+class _DrawBuffer:
     """Room for `total` draws. A draw counts only once every chain's is written, so Ctrl-C may fall anywhere."""
 
-    def __init__(self, run: DistributedRun, leader: Leader, total: int) -> None:
-        kernel, chains = leader.kernel, len(run.chains)
-        self.leader, self.count, self.rng = leader, run.n_draws, generator(0)
-        self.table, self.hypers = np.empty((chains, total, 6)), np.empty((chains, total, kernel.n_hyper))
+    def __init__(self, run: DistributedRun, coordinator: Coordinator, total: int) -> None:
+        kernel, chains = coordinator.kernel, len(run.chains)
+        self.coordinator, self.count, self.rng = coordinator, run.n_draws, generator(0)
+        self.table, self.hypers = (
+            np.empty((chains, total, len(TRACE_COLUMNS))),
+            np.empty((chains, total, kernel.n_hyper)),
+        )
         self.snapshots = [dict(record.snapshots) for record in run.records] or [{} for _ in range(chains)]
         for chain, record in enumerate(run.records):
-            self.table[chain, : self.count], self.hypers[chain, : self.count] = vars(record.trace).values()
-        room = max(len(start.sizes) for start in run.starts) + 16
-        snapshot = 8 * room * (len(kernel.statistic_columns) + 1) + 2 * ENTRY_BYTES
-        self.most = max(8, SNAPSHOT_BYTES // (chains * snapshot))
+            self.table[chain, : self.count], self.hypers[chain, : self.count] = record.trace.table, record.trace.hypers
+        room = max(len(start.sizes) for start in run.starts) + SPARE_CLUSTERS
+        self.most = snapshot_budget(chains, room, len(kernel.statistic_columns))
 
-    def add(self, positions: list[Position]) -> None:
+    def add(self, summaries: list[ChainSummary]) -> None:
         at = self.count
         stride = stride_for(at + 1, self.most)
         if stride > stride_for(at, self.most):
             self.snapshots = [{old: kept[old] for old in kept if old % stride == 0} for kept in self.snapshots]
-        for chain, position in enumerate(positions):
-            state = self.leader.state(position, self.rng)
-            self.table[chain, at], self.hypers[chain, at] = (*self._traced(state), at), position.hyper
+        for chain, summary in enumerate(summaries):
+            state = self.coordinator.state(summary, self.rng)
+            self.table[chain, at] = trace_row(state, self.coordinator.problem.log_jacobian, at)
+            self.hypers[chain, at] = summary.hyper
             if at % stride == 0:
                 self.snapshots[chain][at] = state.cluster_sizes(), state.statistics()
         self.count += 1
@@ -169,9 +183,3 @@ class _Log:
             snapshots = {at: snapshot for at, snapshot in kept.items() if at < count}
             records.append(Record(0, self.most, [Trace(table[:count], hypers[:count])], snapshots=snapshots))
         return records
-
-    def _traced(self, state: State) -> tuple[float, ...]:
-        problem = self.leader.problem
-        shares = state.cluster_sizes() / problem.n_rows
-        log_joint = state.log_joint() + problem.log_jacobian
-        return state.n_clusters, shares @ np.log(1 / shares), state.alpha, state.sigma, log_joint

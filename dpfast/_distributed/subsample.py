@@ -57,7 +57,7 @@ def bind(blocks: Blocks, family: Any, process: Any) -> tuple[Problem, Future]:
 def start(sample: Sample, problem: Problem, seed: int, warm_up: bool) -> Snapshot:
     chain = Chain(reading(sample.values, problem), rng=seed)
     chain.warm_up(None if warm_up else 0)
-    state = chain._state
+    state = chain.sampler.state
     return Snapshot(state.cluster_sizes(), state.statistics(), state.family.get_hyper(), state.alpha, state.sigma)
 
 

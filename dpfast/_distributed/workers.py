@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from distributed import Client, Future, wait
 
-from dpfast._distributed.shard import Crew, Key, Report, Saved
+from dpfast._distributed.shard import Key, Report, ShardBackup, WorkerShards
 
-POLL_SECONDS = 0.5
+POLL_SECONDS = 0.5  # between looks for a lost worker, and for Ctrl-C, while a result is awaited
 NOTICE_SECONDS = 5.0  # a call to a dead worker can fail before the scheduler knows of its death
 
 
@@ -25,14 +25,14 @@ class WorkerLost(Exception):
     pass
 
 
-class Copy(NamedTuple):
+class Backup(NamedTuple):
     """One worker's shards at one moment."""
 
     blocks: set[int]
     held: dict[str, Future]  # by address. Each task may run only there, so Dask never redoes it at a later moment.
 
 
-class Team:
+class Workers:
     """Shares the blocks among the workers that there are now. Methods raise `WorkerLost` if one of these leaves."""
 
     def __init__(self, client: Client, blocks: list[Future]) -> None:
@@ -44,7 +44,9 @@ class Team:
         self.client, self.blocks, self.threads = client, blocks, client.nthreads()
         holders = client.who_has(blocks)
         self.homes = _shared_out([holders.get(block.key, ()) for block in blocks], self.threads)
-        self.shares = {home: {at for at, its in enumerate(self.homes) if its == home} for home in set(self.homes)}
+        self.shares: dict[str, set[int]] = {}  # each worker's blocks
+        for at, home in enumerate(self.homes):
+            self.shares.setdefault(home, set()).add(at)
         self.actors: dict[str, Any] = {}
         self.futures: dict[str, Future] = {}
 
@@ -52,7 +54,7 @@ class Team:
         """Free the actors' memory now: reference cycles would keep it until the next garbage collection."""
         self.client.cancel(list(self.futures.values()))
 
-    def surviving(self, copies: list[Copy]) -> list[tuple[set[int], Future]]:
+    def surviving(self, copies: list[Backup]) -> list[tuple[set[int], Future]]:
         """Return the blocks of each copy and a future that still holds it; nothing, if one of them is gone."""
         found = []
         for blocks, held in copies:
@@ -63,14 +65,14 @@ class Team:
         return found
 
     def begin(self, settings: tuple[Any, ...], threads: int | None, copies: list[tuple[set[int], Future]]) -> None:
-        """Make the actors. `settings` are the first arguments of `Crew`."""
+        """Make the actors. `settings` are the first arguments of `WorkerShards`."""
         futures = self.futures
         for home, share in self.shares.items():
             blocks, saved = {at: self.blocks[at] for at in share}, [copy for held, copy in copies if held & share]
             arguments = *settings, blocks, threads or self.threads[home], saved
-            futures[home] = self.client.submit(Crew, *arguments, actor=True, workers=[home], pure=False)
+            futures[home] = self.client.submit(WorkerShards, *arguments, actor=True, workers=[home], pure=False)
         self._finish(list(futures.values()))
-        self.actors = {home: self._patiently(future.result) for home, future in futures.items()}
+        self.actors = {home: self._await(future.result) for home, future in futures.items()}
 
     def work(self, step: str, orders: dict[Key, tuple[Any, ...]]) -> dict[Key, Report]:
         shares: dict[str, dict[Key, tuple[Any, ...]]] = {}
@@ -84,27 +86,27 @@ class Team:
             self._check(NOTICE_SECONDS)
             raise
         for call in calls:
-            reports |= pickle.loads(self._patiently(call.result, call.done))
+            reports |= pickle.loads(self._await(call.result, call.done))
         return reports
 
-    def copy(self) -> list[Copy]:
+    def back_up(self) -> list[Backup]:
         """Keep each worker's shards, as they are now, on it and on the next."""
         ring, copies = sorted(self.threads), []
         for home, actor in self.actors.items():
             holders = {home, ring[ring.index(home) - 1]}
             hidden = pickle.dumps(actor)  # as a dependency, its loss would make Dask throw the copies away
             held = {holder: self.client.submit(_fetch, hidden, workers=[holder], pure=False) for holder in holders}
-            copies.append(Copy(self.shares[home], held))
+            copies.append(Backup(self.shares[home], held))
         self._finish([future for copy in copies for future in copy.held.values()])
         return copies
 
     def _finish(self, futures: list[Future]) -> None:
-        self._patiently(lambda timeout: wait(futures, timeout))
+        self._await(lambda timeout: wait(futures, timeout))
         for future in futures:
             if future.status == "error":
-                self._patiently(future.result, future.done)
+                self._await(future.result, future.done)
 
-    def _patiently(self, result: Callable[[float], Any], done: Callable[[], bool] = bool) -> Any:
+    def _await(self, result: Callable[[float], Any], done: Callable[[], bool] = bool) -> Any:
         """Wait for a result for as long as every worker is there."""
         try:
             while not done():
@@ -127,8 +129,8 @@ class Team:
         raise WorkerLost(", ".join(sorted(lost)))
 
 
-def _fetch(actor: bytes) -> dict[Key, Saved]:
-    return pickle.loads(actor).saved().result()
+def _fetch(actor: bytes) -> dict[Key, ShardBackup]:
+    return pickle.loads(actor).backup().result()
 
 
 def _shared_out(holders: list[Any], threads: dict[str, int]) -> list[str]:
@@ -139,7 +141,8 @@ def _shared_out(holders: list[Any], threads: dict[str, int]) -> list[str]:
     homes = {}
     for anywhere in False, True:
         for at, addresses in enumerate(holders):
-            if at not in homes and (free := [home for home in (threads if anywhere else addresses) if quotas[home]]):
+            free = [home for home in (threads if anywhere else addresses) if quotas[home]]
+            if at not in homes and free:
                 homes[at] = free[0]
                 quotas[free[0]] -= 1
     return [homes[at] for at in range(len(holders))]
