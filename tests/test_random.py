@@ -80,6 +80,32 @@ def test_the_band_closes_outside_the_support():
     np.testing.assert_array_equal(band, [[0, 1], [0, 0], [0, 1], [0, 1]])
 
 
+def test_a_base_whose_draws_are_tuples_gives_vectors():
+    base = stats.normal_inverse_gamma(mu=-50, lmbda=1, a=3, b=2)
+    G = random.measure(base, 20, rng=0)
+    assert G.atoms.shape == (len(G.weights), 2) and G.sample(5, rng=0).shape == (5, 2)
+    assert np.all(G.atoms[:, 0] < -30) and np.all(G.atoms[:, 1] > 0)
+    assert G.cdf([0, np.inf]) == pytest.approx(1) and G.cdf([0, 0]) == 0
+    assert random.urn(7, base, 2, size=3, rng=0).shape == (3, 7, 2)
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        *([stats.Binomial(n=5, p=0.3)] if hasattr(stats, "Binomial") else []),  # from SciPy 1.16
+        stats.hypergeom(20, 7, 12),
+        stats.yulesimon(2),
+        stats.poisson(2, loc=-3),
+        stats.rv_discrete(values=([0.5, 1, 2.5], [0.25, 0.5, 0.25])),
+    ],
+)
+def test_a_discrete_base_has_mass_only_at_its_points(base):
+    points = np.arange(-4, 6, 0.5)
+    posterior = random.measure_posterior([], base, 2)
+    np.testing.assert_allclose(posterior.mass(points - 0.2, points + 0.2).mean, base.pmf(points), atol=1e-12)
+    assert not posterior.mass(points + 0.1, points + 0.4).upper.any()
+
+
 @pytest.mark.parametrize(
     "base", [stats.multivariate_normal([0, 0]), stats.poisson(2), stats.make_distribution(stats.t)(df=3)]
 )

@@ -44,7 +44,8 @@ def printable(name: Any, width: int = 24) -> str:
 
 
 def listed(items: Sequence[Any], show: Callable[[Any], str] = repr, most: int = 12) -> str:
-    return ", ".join(map(show, items[:most])) + ", ..." * (len(items) > most)
+    shown = ", ".join(map(show, items[:most]))
+    return f"{shown}, ..." if len(items) > most else shown
 
 
 def plural(count: int, noun: str) -> str:

@@ -20,11 +20,11 @@ _WAY_OUT = "It is untouched: read it with dpfast.load, or give checkpoint anothe
 class Checkpoint:
     """The file at `path`, for a call of `sample` with this `data`, `family` and `process`."""
 
-    def __init__(self, path: str | os.PathLike[str], data: Any = None, family: Any = None, process: Any = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], data: Any, family: Any, process: Any) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be a path, not {path!r}")
         self._path = files.resolved(path)
-        self._data, self._arguments = data, {} if data is None else {"family": family, "process": process}
+        self._data, self._arguments = data, {"family": family, "process": process}
         self._due = 0.0  # at once: warm-up is worth keeping
 
     def resumed(self, new: Run, draws: int, *, seeded: bool) -> Run | None:

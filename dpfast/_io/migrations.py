@@ -42,7 +42,7 @@ def migrated(tree: Any, version: int) -> Any:
     return tree
 
 
-# By tag. Format 1 left these parts of the default priors to constants in the code.
+# By tag. The models' are the parts of their default priors that format 1 left to constants in the code.
 _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
     "CategoricalModel": {"ordered": ()},
     "DiagonalGaussianModel": {"scale_mean": 1.0, "scale_floor": 1e-12, "thickness": 1e-3},
@@ -57,6 +57,7 @@ _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
     "GaussianModel": {"scale_mean": 0.5, "scale_weight": 7.0, "scale_floor": 1e-12},
     "RegressionModel": {"scale_mean": 1.0, "scale_floor": 1e-12},
     "Schema": {"keys": None, "types": None},
+    "Tuning": {"regions": None, "region_share": 1.0, "sweep_period": 1},
 }
 
 

@@ -62,7 +62,7 @@ def _holds_data(saved: Problem, new: Problem, data: Any) -> bool:
     if (saved.schema.names, saved.n_rows) != (new.schema.names, new.n_rows):
         return False
     try:
-        read = new if data is None else Problem.reading(as_table(data), saved.schema, saved.model, saved.process)
+        read = Problem.reading(as_table(data), saved.schema, saved.model, saved.process)
     except (TypeError, ValueError):
         return False
     if any(isinstance(part, Subspace) and part.basis is not None for part in _parts(saved.model)):

@@ -89,9 +89,8 @@ def checked_problem(problem: Any) -> Problem:
 
 def _checked_chain(saved: SavedChain, problem: Problem) -> Sampler:
     """Compiled code trusts a chain's state, so check it against the data before the first step."""
-    labels, n = saved["labels"], problem.n_rows
-    require(labels.shape == (n,) and 0 <= labels.min() <= labels.max() < n, "labels")
-    _check_tuning(saved["tuning"], n)
+    require(_are_labels(saved["labels"], problem.n_rows), "labels")
+    _check_tuning(saved["tuning"], problem.n_rows)
     checks.integer(saved["clock"], "clock", 0, 2**62)
     checked_moves(saved["moves"])
     require(np.isfinite(saved["hyper"]).all() and np.isfinite(saved["values"]).all(), "hyperparameters")
@@ -107,10 +106,16 @@ def _checked_chain(saved: SavedChain, problem: Problem) -> Sampler:
     return Sampler.restored(saved, problem)
 
 
+def _are_labels(values: np.ndarray, n_rows: int) -> bool:
+    return values.dtype.kind in "iu" and values.shape == (n_rows,) and 0 <= values.min() <= values.max() < n_rows
+
+
 def _check_tuning(tuning: Tuning, n_rows: int) -> None:
     for name, value in archive.stored_fields(tuning).items():
         if name.endswith("chances"):
             require(value is None or (value.shape, value.dtype) == ((n_rows,), np.uint8), "visit probabilities")
+        elif name == "regions":
+            require(value is None or _are_labels(value, n_rows), "regions")
         elif name == "rounds" or name.endswith(("_period", "_spacing")):
             checks.integer(value, name, 1)
         else:

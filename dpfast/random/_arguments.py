@@ -56,7 +56,20 @@ def draw_atoms(base: Any, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw along a new first axis from a SciPy distribution, of the `norm(...)` or the `Normal(...)` kind."""
     size = max(count, 2)  # multivariate distributions drop an axis of length one
     atoms = base.rvs(size=size, random_state=rng) if hasattr(base, "rvs") else base.sample(size, rng=rng)
+    if isinstance(atoms, tuple):  # an array for each coordinate, as from `normal_inverse_gamma`
+        atoms = np.stack(atoms, axis=-1)
     return np.asarray(atoms)[:count]
+
+
+def base_cdf(base: Any, x: np.ndarray) -> np.ndarray:
+    """Return a univariate base's mass at or below `x`.
+
+    Between the integers the `cdf` of some discrete SciPy distributions interpolates, and that of others is NaN.
+    """
+    is_tabulated = hasattr(getattr(base, "dist", base), "xk")  # its points may be anywhere
+    if hasattr(base, "pmf") and not is_tabulated and base.pmf(np.round(base.median())) > 0:
+        x = np.floor(x)
+    return base.cdf(x)
 
 
 def draw_restaurants(process: Process, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -13,7 +13,10 @@ from dpfast.random._arguments import as_process
 
 _MOST_WORK = 2 * 10**10  # rows times clusters
 _WORK_BETWEEN_INTERRUPTS = 10**8
-_SUMMED = 64
+_SUMMED = 64  # terms added one by one, after which a sum over rows is smooth enough to integrate
+_LOG_ALPHA_RANGE = -60, 60  # wide enough that the mean is at its limits, for any n up to 1e15
+# A distribution is complete once its last entry is negligible, and its sum is 1 to within the error of log V.
+_NEGLIGIBLE, _SUM_ERROR = 1e-14, 1e-5
 
 
 def log_probability(labels: ArrayLike, process: Process | float) -> float:
@@ -57,10 +60,10 @@ def n_clusters_pmf(n: int, process: Process | float, *, up_to: int | None = None
     if up_to is not None:
         return _pmf(n, process, checks.integer(up_to, "up_to", 1, n))
     most = int(min(n, process.max_clusters))
-    top = 64 + int(3 * expected_clusters(n, process))
+    top = 64 + int(3 * expected_clusters(n, process))  # a first guess, doubled until it holds the tail
     while True:
         pmf = _pmf(n, process, min(top, most))
-        if top >= most or (pmf[-1] < 1e-14 and pmf.sum() > 1 - 1e-5):
+        if top >= most or (pmf[-1] < _NEGLIGIBLE and pmf.sum() > 1 - _SUM_ERROR):
             return pmf
         top *= 2
 
@@ -89,14 +92,14 @@ def alpha_for(expected: float, n: int, process: Process | None = None) -> float:
     sigma = template.initial()[1]
 
     def mean(log_alpha: float) -> float:
-        return _expected(n, template, *template._values(math.exp(log_alpha), sigma))
+        return _expected(n, template, *template.alpha_and_sigma(math.exp(log_alpha), sigma))
 
-    low, high = mean(-60), mean(60)
+    low, high = map(mean, _LOG_ALPHA_RANGE)
     if not low < expected < high:
         raise ValueError(
             f"expected must be above {low:.6g} and below {high:.6g} for this n and process, not {expected}"
         )
-    return math.exp(brentq(lambda log_alpha: mean(log_alpha) - expected, -60, 60))
+    return math.exp(brentq(lambda log_alpha: mean(log_alpha) - expected, *_LOG_ALPHA_RANGE))
 
 
 def _fixed(process: Process, free: str = "") -> Process:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from dpfast._common import checks
 from dpfast.processes import DirichletProcess, Process
-from dpfast.random._arguments import as_process, as_reals, as_shape, check_base, draw_atoms
+from dpfast.random._arguments import as_process, as_reals, as_shape, base_cdf, check_base, draw_atoms
 from dpfast.random._weights import MAX_STICKS, TOLERANCE, dirichlet, stick_breaking
 
 
@@ -71,9 +71,10 @@ class MeasurePosterior:
         start, stop = np.broadcast_arrays(as_reals(start, "start"), as_reals(stop, "stop"))
         if np.any(start > stop):
             raise ValueError("start must not be above stop")
-        prior = self.base.cdf(stop) - self.base.cdf(start)
+        prior = base_cdf(self.base, stop) - base_cdf(self.base, start)
         inside = np.searchsorted(self.observations, stop, "right") - np.searchsorted(self.observations, start, "right")
-        a, b = self.alpha * prior + inside, self.alpha * (1 - prior) + (len(self.observations) - inside)
+        outside = len(self.observations) - inside
+        a, b = self.alpha * prior + inside, self.alpha * (1 - prior) + outside
         mean = a / (a + b)
         lower, upper = (np.where((a > 0) & (b > 0), betaincinv(a, b, q), mean)[()] for q in (tail, 1 - tail))
         return Mass(mean, mean * b / (a + b) / (a + b + 1), lower, upper)
@@ -104,7 +105,7 @@ def measure(
     Parameters
     ----------
     base : SciPy distribution
-        Univariate or multivariate: the law of each atom, and the mean of G.
+        Univariate or multivariate: the law of each atom, and the mean of G. A draw that is a tuple becomes a vector.
     process, tolerance, max_sticks, rng
         As for `stick_breaking`.
 

@@ -20,6 +20,7 @@ from dpfast.families._settings import parts, refuse_improper, set_by_data
 from dpfast.priors import Prior
 from dpfast.processes import MixtureOfFinite, Process
 from dpfast.random._arguments import MOST_VALUES, as_process, draw_restaurants
+from dpfast.random._cluster_weights import draw_weights
 
 PRIOR_STEPS = 100  # conjugate steps forget their start at once, and slice steps within a few
 
@@ -99,13 +100,14 @@ def mixture(
     chosen = rng.integers(table.n_rows, size=n)
     values = model.simulate(take(examples, chosen), drawn, labels, rng, fresh=True)
 
-    weights = rng.standard_gamma(np.append(sizes - sigma, np.maximum(alpha + sigma * len(sizes), 0)))
+    remainder = max(alpha[0] + sigma[0] * len(sizes), 0)
+    weights = draw_weights(sizes, sigma[0], remainder, rng)
     learned = {name: value[0] for name, value in (("alpha", alpha), ("discount", sigma)) if name in process.learned}
     if isinstance(process, MixtureOfFinite):
         learned["components"] = int(most[0])
     learned |= {name: row[0] for name, row in model.hyperparameters(kernel.get_hyper()[np.newaxis]).items()}
     data = containers.build({name: values[name] for name in table.names}, table.schema.container, table.flat)
-    return Simulation(data, labels, {"weight": weights[:-1] / weights.sum(), **model.parameters(drawn)}, learned)
+    return Simulation(data, labels, {"weight": weights[:-1], **model.parameters(drawn)}, learned)
 
 
 def _blank_table(family: Any, columns: Any) -> Table:

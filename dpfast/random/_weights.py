@@ -14,6 +14,8 @@ from dpfast.random._arguments import as_process, as_reals, as_shape, draw_restau
 
 TOLERANCE = 1e-8
 MAX_STICKS = 10**6
+# Sticks are broken in batches that double between these sizes, so that neither calls nor spare draws cost much.
+_FIRST_BATCH, _LARGEST_BATCH = 64, 2**16
 
 
 class Sticks(NamedTuple):
@@ -97,7 +99,8 @@ def stick_breaking(
     (alpha,), (sigma,), (most,) = draw_restaurants(as_process(process), 1, rng)
     pieces, count, log_left = [], 0, 0.0
     while log_left > log_tolerance and count < max_sticks:
-        j = np.arange(count + 1, min(count + 64 + min(count, 2**16), max_sticks, most) + 1)
+        batch = _FIRST_BATCH + min(count, _LARGEST_BATCH)
+        j = np.arange(count + 1, min(count + batch, max_sticks, most) + 1)
         rest = alpha + j * sigma if sigma >= 0 else (most - j) * -sigma
         log_shares = log_dirichlet(np.column_stack([np.full(len(j), 1 - sigma), rest]), (len(j), 2), rng)
         log_lefts = log_left + np.append(0, log_shares[:, 1].cumsum())
