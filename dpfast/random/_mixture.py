@@ -10,7 +10,6 @@ from dpfast._common import checks
 from dpfast._core import mixture as compiled
 from dpfast._core.bridge import step_prior
 from dpfast._core.restaurant import seat
-from dpfast._data import containers
 from dpfast._data.table import Name, Table, as_table
 from dpfast.families import Categorical, Columns, Multinomial, Regression
 from dpfast.families._base import Family, take
@@ -106,7 +105,7 @@ def mixture(
     if isinstance(process, MixtureOfFinite):
         learned["components"] = int(most[0])
     learned |= {name: row[0] for name, row in model.hyperparameters(kernel.get_hyper()[np.newaxis]).items()}
-    data = containers.build({name: values[name] for name in table.names}, table.schema.container, table.flat)
+    data = table.schema.build(values)
     return Simulation(data, labels, {"weight": weights[:-1], **model.parameters(drawn)}, learned)
 
 
