@@ -1,4 +1,4 @@
-"""Random, awkward problems for the property tests. Each is a function of its seed alone."""
+"""Random, awkward problems for the property tests. Each is a function of its arguments alone."""
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from dpfast.moves import Gibbs, ParallelGibbs, SplitMerge
 class Problem:
     """Data, and the arguments of a fit. With `wild`, hyperparameters range over all that is accepted, and beyond."""
 
-    def __init__(self, seed, wild):
-        self.rng, self.wild = np.random.default_rng([seed, wild]), wild
+    def __init__(self, seed, wild, attempt=0):
+        self.rng, self.wild = np.random.default_rng([seed, wild, attempt]), wild
         self.n, self.d = self.pick(1, 2, 3, 7, 8, 9, 17, 60), self.pick(1, 1, 2, 3, 5, 9, 13)
         self.kind = list(FAMILIES)[seed % len(FAMILIES)]
         self.unit = self.pick(1.0, 1.0, 10.0 ** self.rng.uniform(-150, 150), 1e-150, 1e150)
@@ -22,6 +22,17 @@ class Problem:
 
     def __repr__(self):
         return f"{self.family}, {self.process}, moves={self.moves}, init={self.init}, data:\n{self.data!r}"
+
+    @property
+    def has_empty_column(self):
+        return not sparse.issparse(self.data) and bool(pd.DataFrame(self.data).isna().all().any())
+
+    @property
+    def starts_with_too_many_clusters(self):
+        if self.process is None or self.init is None:
+            return False
+        clusters = {"one": 1, "singletons": self.n}[self.init] if isinstance(self.init, str) else len(set(self.init))
+        return clusters > self.process.max_clusters
 
     def fresh_data(self):
         return FAMILIES[self.kind](self)[0]

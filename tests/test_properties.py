@@ -1,8 +1,11 @@
-"""Every input gives finite results or a clear error. For a longer sweep, set DPFAST_SEEDS=START:STOP."""
+"""Every input gives finite results, or a clear error for a cause that it does have.
+
+For a longer sweep, set DPFAST_SEEDS=START:STOP.
+"""
 
 import os
+import re
 import traceback
-import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,21 +18,46 @@ from scipy import sparse
 import dpfast
 
 SEEDS = range(*map(int, os.environ.get("DPFAST_SEEDS", "0:50").split(":")))
-pytestmark = [pytest.mark.parametrize("wild", [False, True], ids=["defaults", "wild"])]
+ATTEMPTS = 30  # at one seed: even among wild problems, about half are accepted
+OUT_OF_RANGE = r"must be (finite|above|within a factor)|out of scale with the data"
+# What a wild prior may ask of data that cannot bear it.
+UNSUITED = r"needs (dof above|more rows than columns)"
+
+pytestmark = [
+    pytest.mark.parametrize("wild", [False, True], ids=["defaults", "wild"]),
+    pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning"),
+]
 
 
 @contextmanager
-def works_or_refuses():
-    """Allow advice, and errors that dpfast raises itself, but none that leak from NumPy or SciPy."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        warnings.simplefilter("error", RuntimeWarning)
-        try:
-            yield
-        except (ValueError, TypeError) as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            if not (Path(frame.filename).is_relative_to(Path(dpfast.__file__).parent) and "raise " in frame.line):
-                raise
+def works_or_refuses(causes):
+    """Allow an error only if dpfast raises it itself, and for a cause that holds.
+
+    `causes` maps a pattern for the message to whether the problem has that cause.
+    """
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        is_ours = Path(frame.filename).is_relative_to(Path(dpfast.__file__).parent) and "raise " in frame.line
+        if not (is_ours and any(holds and re.search(pattern, str(error)) for pattern, holds in causes.items())):
+            raise
+
+
+def accepted(seed, wild, start, causes=lambda problem: {}):
+    """Return the first problem of this seed that `start` takes, and its result. So every test has one to check."""
+    for attempt in range(ATTEMPTS):
+        with works_or_refuses({OUT_OF_RANGE: wild}):
+            p = Problem(seed, wild, attempt)
+            print(p)
+            faults = {
+                "has no values": p.has_empty_column,
+                "clusters, and the process allows": p.starts_with_too_many_clusters,
+                UNSUITED: wild,
+            }
+            with works_or_refuses(faults | causes(p)):
+                return p, start(p)
+    pytest.fail(f"all {ATTEMPTS} problems were refused")
 
 
 def numbers(values):
@@ -63,95 +91,100 @@ def check_answers(result, problem):
     np.testing.assert_allclose(clustering.probabilities.sum(axis=1), 1, rtol=1e-5)
     np.testing.assert_allclose(result.predict_proba(data).sum(axis=1), 1, rtol=1e-5)
     assert result.predict(data).max() < len(clustering.sizes)
-    with works_or_refuses():
-        assert_numbers(**clustering.parameters)
-    with works_or_refuses():
+    assert_numbers(**clustering.parameters)
+    assert_drawn(result.sample_predictive(20, rng=0), problem)
+    # A draw's density may overflow a little before the mean's does.
+    with works_or_refuses({"too large for a float": result.log_density(data).max() > np.log(1e290)}):
         assert_numbers(density=result.density(data, level=0.5))
-    with works_or_refuses():
+    with works_or_refuses({"needs a family with one dpfast.Regression": "Regression" not in repr(problem.family)}):
         assert_numbers(response=result.predict_response(data))
-    with works_or_refuses():
-        assert_drawn(result.sample_predictive(20, rng=0), problem)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_sample(seed, wild):
-    with works_or_refuses():
-        p = Problem(seed, wild)
-        print(p)
-        options = {
-            "draws": p.pick(1, 2, 12),
-            "chains": p.pick(1, 2),
-            "warmup": p.pick(0, 3, 12),
-            "keep": p.pick(None, 2),
-        }
-        posterior = dpfast.sample(p.data, p.family, p.process, moves=p.moves, init=p.init, rng=seed, **options)
-        try:
-            assert_finite(log_joint=posterior.log_joint, entropy=posterior.entropy)
-            assert 1 <= posterior.n_clusters.min() <= posterior.n_clusters.max() <= p.n
-            assert np.all(np.diag(posterior.similarity()) == 1)
-            assert posterior.credible_ball().radius >= 0
-            assert str(posterior.summary()) and str(posterior.diagnostics())
-            check_answers(posterior, p)
-            with works_or_refuses():
-                assert_finite(imputed=posterior.impute().data)
-            with works_or_refuses():
-                assert_finite(loo=posterior.loo().pointwise)
-            assert_finite(extended=posterior.extend(2).log_joint)
-        except (ValueError, TypeError) as error:
-            raise AssertionError("a fit that was accepted must answer") from error
+    def sample(p):
+        lengths = {"draws": p.pick(1, 2, 12), "chains": p.pick(1, 2), "warmup": p.pick(0, 3, 12)}
+        options = {"keep": p.pick(None, 2), "moves": p.moves, "init": p.init, "rng": seed}
+        return dpfast.sample(p.data, p.family, p.process, **lengths, **options)
+
+    p, posterior = accepted(seed, wild, sample)
+    assert_finite(log_joint=posterior.log_joint, entropy=posterior.entropy)
+    assert 1 <= posterior.n_clusters.min() <= posterior.n_clusters.max() <= p.n
+    assert np.all(np.diag(posterior.similarity()) == 1)
+    assert posterior.credible_ball().radius >= 0
+    assert str(posterior.summary()) and str(posterior.diagnostics())
+    check_answers(posterior, p)
+    assert_finite(imputed=posterior.impute().data)
+    assert_finite(loo=posterior.loo().pointwise)
+    assert_finite(extended=posterior.extend(2).log_joint)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_chain(seed, wild):
-    with works_or_refuses():
-        p = Problem(seed + 10**6, wild)
-        print(p)
-        chain = dpfast.Chain(p.data, p.family, p.process, moves=p.moves, init=p.init, rng=seed)
-        chain.warm_up(p.pick(0, 5))
+    def start(p):
+        return dpfast.Chain(p.data, p.family, p.process, moves=p.moves, init=p.init, rng=seed)
+
+    p, chain = accepted(seed + 10**6, wild, start)
+    chain.warm_up(p.pick(0, 5))
+    assert_finite(log_joint=chain.step(3).log_joint)
+    for _ in range(2):
+        # New data come with a new family, which is dropped: the old one may not suit them.
+        causes = {OUT_OF_RANGE: wild, "more than trials": p.kind == "binomial", "times the column's": p.unit > 1e80}
+        with works_or_refuses(causes):
+            chain.set_data(p.fresh_data())
         assert_finite(log_joint=chain.step(3).log_joint)
-        for _ in range(2):
-            with works_or_refuses():
-                chain.set_data(p.fresh_data())
-            assert_finite(log_joint=chain.step(3).log_joint)
-            for name, values in chain.draw_parameters().items():
-                assert len(values) == chain.labels.max() + 1 and not np.isnan(values).any(), name
+        for name, values in chain.draw_parameters().items():
+            assert len(values) == chain.labels.max() + 1 and not np.isnan(values).any(), name
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 def test_variational(seed, wild):
-    with works_or_refuses():
-        p = Problem(seed + 2 * 10**6, wild)
-        print(p)
-        result = dpfast.variational(p.data, p.family, p.process, init=p.init, max_passes=15, rng=seed)
-        assert_finite(bound=result.bound)
-        check_answers(result, p)
+    def fit(p):
+        return dpfast.variational(p.data, p.family, p.process, init=p.init, max_passes=15, rng=seed)
+
+    def causes(p):
+        return {"needs stick-breaking weights": isinstance(p.process, dpfast.MixtureOfFinite)}
+
+    p, result = accepted(seed + 2 * 10**6, wild, fit, causes)
+    assert_finite(bound=result.bound)
+    check_answers(result, p)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random(seed, wild):
-    with works_or_refuses():
-        p = Problem(seed + 3 * 10**6, wild)
-        print(p)
-        process, random = p.process or dpfast.DirichletProcess(), dpfast.random
-        labels = random.partition(p.n, process, rng=seed)
-        assert labels.shape == (p.n,) and labels[0] == 0
-        with works_or_refuses():
-            assert -np.inf < random.log_probability(labels, process) < 1e-6
-        with works_or_refuses():
-            pmf = random.n_clusters_pmf(p.n, process)
-            assert pmf.sum() == pytest.approx(1, abs=1e-5)
-            assert 1 - 1e-5 <= random.expected_clusters(p.n, process) <= p.n * (1 + 1e-5)
-        with works_or_refuses():
-            sticks = random.stick_breaking(process, max_sticks=1000, rng=seed)
-            assert sticks.weights.sum() + sticks.remainder == pytest.approx(1)
-        assert random.dirichlet([p.positive() for _ in range(p.d)], rng=seed).sum() == pytest.approx(1)
-        assert_drawn(random.mixture(p.n, p.family, process, like=p.data, rng=seed).data, p)
+    random = dpfast.random
+
+    def simulate(p):
+        return random.mixture(p.n, p.family, p.process, like=p.data, rng=seed)
+
+    def causes(p):
+        return {"proper": "Flat" in repr(p.family), "beyond a float": wild}
+
+    p, simulation = accepted(seed + 3 * 10**6, wild, simulate, causes)
+    assert_drawn(simulation.data, p)
+    process = p.process or dpfast.DirichletProcess()
+    labels = random.partition(p.n, process, rng=seed)
+    assert labels.shape == (p.n,) and labels[0] == 0
+    with works_or_refuses({"must have a number for": bool(process.learned)}):
+        assert -np.inf < random.log_probability(labels, process) < 1e-6
+        assert random.n_clusters_pmf(p.n, process).sum() == pytest.approx(1, abs=1e-5)
+        assert 1 - 1e-5 <= random.expected_clusters(p.n, process) <= p.n * (1 + 1e-5)
+    sticks = random.stick_breaking(process, max_sticks=1000, rng=seed)
+    assert sticks.weights.sum() + sticks.remainder == pytest.approx(1)
+    assert random.dirichlet([p.positive() for _ in range(p.d)], rng=seed).sum() == pytest.approx(1)
 
 
 def test_the_problems_are_not_all_refused(wild):
-    accepted = 0
+    count = 0
     for seed in range(100):
-        with works_or_refuses():
+        with works_or_refuses({"": True}):
             p = Problem(seed, wild)
-            accepted += bool(dpfast.Chain(p.data, p.family, p.process, moves=p.moves, init=p.init))
-    assert accepted > (50 if wild else 80)
+            count += bool(dpfast.Chain(p.data, p.family, p.process, moves=p.moves, init=p.init))
+    assert count > (50 if wild else 80)
+
+
+def test_refusing_is_no_way_to_pass(wild):
+    with pytest.raises(ValueError, match="draws must be"):
+        accepted(0, wild, lambda p: dpfast.sample(p.data, draws=0))
+    with pytest.raises(pytest.fail.Exception, match="were refused"):
+        accepted(0, wild, lambda p: dpfast.sample(p.data, draws=0), lambda p: {"draws must be": True})

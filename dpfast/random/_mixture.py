@@ -97,7 +97,11 @@ def mixture(
         empty = compiled.expand(kernel, np.zeros((1, len(kernel.statistic_columns))))
         drawn = compiled.draw_parameters(kernel, np.repeat(empty, len(sizes), axis=0), rng)
     chosen = rng.integers(table.n_rows, size=n)
-    values = model.simulate(take(examples, chosen), drawn, labels, rng, fresh=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = model.simulate(take(examples, chosen), drawn, labels, rng, fresh=True)
+        parameters = model.parameters(drawn)
+    if any(kind == "continuous" and np.isnan(values[name]).any() for name, kind in model.kinds.items()):
+        raise ValueError("the family's prior is so wide that a draw from it is beyond a float: narrow it, or raise dof")
 
     remainder = max(alpha[0] + sigma[0] * len(sizes), 0)
     weights = draw_weights(sizes, sigma[0], remainder, rng)
@@ -106,7 +110,7 @@ def mixture(
         learned["components"] = int(most[0])
     learned |= {name: row[0] for name, row in model.hyperparameters(kernel.get_hyper()[np.newaxis]).items()}
     data = table.schema.build(values)
-    return Simulation(data, labels, {"weight": weights[:-1], **model.parameters(drawn)}, learned)
+    return Simulation(data, labels, {"weight": weights[:-1], **parameters}, learned)
 
 
 def _blank_table(family: Any, columns: Any) -> Table:
