@@ -13,17 +13,23 @@ from dpfast._data.column import Level, Name, ascending
 from dpfast._data.table import Schema
 from dpfast._results.draws import Draws
 from dpfast._results.interval import ends, fewest_draws
-from dpfast._results.mixtures import CHUNK_CELLS, Mixtures, spread
+from dpfast._results.mixtures import CHUNK_CELLS, TINY_ROWS, Mixtures, spread
 from dpfast.families._base import Model, Rows, take
 
 EFFORT_VALUES = 2**20  # drawn for all incomplete rows together, unless an interval needs more: some 50 ms of work
+VALUES_AT_A_TIME = 4 * CHUNK_CELLS  # each run reads the labels of every snapshot, so runs are long
 MOST_DRAWS = 4000  # of one cell: its mean's Monte Carlo error is then under 2% of its deviation
 DRAWS_OF_NEW_ROWS = 400  # the same for any number of rows, so that no row's result depends on the others
-FEWEST_MIXTURES = 8  # whose parameters are drawn for new rows: a fit so large as to afford no more varies little
+# Every new row is weighed against the parameters drawn for so many mixtures. A fit so large as to afford only the
+# fewest varies little. Beyond a tiny one, parameters vary less than the values drawn from them, and need fewer draws.
+FEWEST_MIXTURES = 8
+DRAWS_PER_MIXTURE = 4
 
 Columns = dict[Name, np.ndarray]
-# Given the indices of some rows, yield runs of them with each column's draws, of shape (rows, draws).
-Completer = Callable[[np.ndarray], Iterator[tuple[np.ndarray, Columns]]]
+# A column's name, some of the rows in which it is missing, and their draws, of shape (rows, draws).
+Completion = tuple[Name, np.ndarray, np.ndarray]
+# Given a mask of the holes in each column that has any, yield the completions of them all.
+Completer = Callable[[Columns], Iterator[Completion]]
 
 
 class _Tally:
@@ -32,15 +38,15 @@ class _Tally:
     Only the pairs of a cell and a category that were drawn are kept, so the size does not grow with the categories.
     """
 
-    def __init__(self, n_cells: int, levels: tuple[Level, ...] | None) -> None:
-        self._n_cells = n_cells
+    def __init__(self, rows: np.ndarray, levels: tuple[Level, ...] | None) -> None:
+        self._rows = rows  # those in which the column is missing
         self._levels = levels  # a family that lists none has those that it draws
         self._codes = {level: code for code, level in enumerate(levels or ())}
         self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
         self._n_draws = 1
 
-    def add(self, cells: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """Count the draws, a row of them for each of `cells`, and return each cell's likeliest category."""
+    def add(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Count the draws, a row of them for each of `rows`, and return each cell's likeliest category."""
         items = draws.ravel().tolist()
         if self._levels is None:
             for item in dict.fromkeys(items):
@@ -54,7 +60,7 @@ class _Tally:
         starts_run[:, 1:] = codes[:, 1:] != codes[:, :-1]
         counts = np.diff(np.flatnonzero(starts_run), append=codes.size).astype(np.min_scalar_type(self._n_draws))
         drawn = codes[starts_run].astype(np.min_scalar_type(len(self._codes)))
-        self._parts.append((cells, starts_run.sum(axis=1), drawn, counts))
+        self._parts.append((self._rows.searchsorted(rows), starts_run.sum(axis=1), drawn, counts))
 
         run_lengths = np.zeros(codes.shape, counts.dtype)
         run_lengths[starts_run] = counts
@@ -63,7 +69,7 @@ class _Tally:
 
     def shares(self) -> dict[Level, np.ndarray]:
         """Return each category's share of the draws in every cell."""
-        shares = np.zeros((len(self._codes), self._n_cells))
+        shares = np.zeros((len(self._codes), len(self._rows)))
         for cells, n_runs, drawn, counts in self._parts:
             shares[drawn, cells.repeat(n_runs)] = counts / self._n_draws
         return {level: shares[self._codes[level]] for level in self._levels or sorted(self._codes, key=ascending)}
@@ -103,65 +109,82 @@ class Imputation:
 
 def impute_fitted(draws: Draws, level: float) -> Imputation:
     """Draw each row's missing values from parameters drawn for the cluster that it is in."""
-    problem, mixtures, rng = draws.problem, draws.mixtures, np.random.default_rng(0)
-
-    def complete(index: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
-        mixtures.require_parameters("impute")
-        most = min(EFFORT_VALUES // (len(index) * len(problem.model.kinds)), MOST_DRAWS)
-        chosen = spread(len(mixtures), mixtures.affordable(0, fewest_draws(level), most))
-        counts = mixtures.counts[chosen]
-        starts = counts.cumsum() - counts
-        atoms = mixtures.draw(np.arange(counts.sum()) + np.repeat(mixtures.starts[chosen] - starts, counts), rng)
-        step = max(1, 4 * CHUNK_CELLS // (len(chosen) * len(problem.model.kinds)))
-        for part in np.split(index, range(step, len(index), step)):
-            labels = np.array([draws.labels(key)[part] for key in draws.snapshot_keys])[chosen].T + starts
-            yield part, _simulate(problem.model, problem.rows, part, atoms, labels, rng)
+    problem = draws.problem
+    observed = _ordered(problem.model.decode(problem.rows), problem.schema.names)
 
     def fill(columns: Columns) -> Any:
         return problem.schema.build(observed | columns, fitted_rows=True)
 
-    observed = _ordered(problem.model.decode(problem.rows), problem.schema.names)
+    complete = partial(_complete_fitted, draws, fewest_draws(level))
     return _summarise(problem.model, problem.schema, observed, complete, fill, level)
+
+
+def _complete_fitted(draws: Draws, fewest: int, holes: Columns) -> Iterator[Completion]:
+    model, mixtures, rng = draws.problem.model, draws.mixtures, np.random.default_rng(0)
+    mixtures.require_parameters("impute")
+    most = min(EFFORT_VALUES // (len(_incomplete(holes)) * len(model.kinds)), MOST_DRAWS)
+    chosen = spread(len(mixtures), mixtures.affordable(0, fewest, most))
+    # The atoms are parameters for every cluster of each chosen snapshot in turn.
+    counts = mixtures.counts[chosen]
+    starts = counts.cumsum() - counts
+    atoms = mixtures.draw(np.arange(counts.sum()) + np.repeat(mixtures.starts[chosen] - starts, counts), rng)
+    for part in _runs(holes, VALUES_AT_A_TIME // (len(chosen) * len(model.kinds))):
+        labels = np.array([draws.labels(key)[part] for key in draws.snapshot_keys])[chosen].T + starts
+        copies = take(draws.problem.rows, part.repeat(len(chosen)))
+        columns = model.simulate(copies, atoms, labels.ravel(), rng, fresh=False)
+        for name, is_hole in holes.items():
+            yield name, part[is_hole[part]], columns[name].reshape(labels.shape)[is_hole[part]]
 
 
 def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
     """Weigh parameters drawn for many clusters by each row's observed values, and draw the others from them."""
     model, table = mixtures.model, mixtures.schema.match(x)
-    rows, count = model.encode(table), max(fewest_draws(level), DRAWS_OF_NEW_ROWS)
-
-    def complete(index: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
-        mixtures.require_parameters("impute")
-        rng = np.random.default_rng(0)
-        atoms, weights = mixtures.atoms(mixtures.affordable(model.costs.refresh, FEWEST_MIXTURES, count), rng)
-        positions, start = (np.arange(count) + rng.random(count)) / count, rng.bit_generator.state
-        step = max(1, CHUNK_CELLS // max(len(atoms), count * len(model.kinds)))
-        for part in np.split(index, range(step, len(index), step)):
-            masses = mixtures.reweighted(take(rows, part), atoms, weights).cumsum(axis=1)
-            each = []
-            for row, mass in zip(part[:, np.newaxis], masses, strict=True):
-                rng.bit_generator.state = start  # so that a row's result does not depend on the rows before it
-                each.append(_simulate(model, rows, row, atoms, mass.searchsorted([positions * mass[-1]]), rng))
-            yield part, {name: np.concatenate([columns[name] for columns in each]) for name in each[0]}
-
+    rows = model.encode(table)
     observed = _ordered(model.decode(rows), table.names)
-    for name in observed:
-        if model.kinds[name] == "category":  # decoding would lose those that the data did not have
+    for name, kind in model.kinds.items():
+        if kind == "category":  # decoding would lose those that the data did not have
             column = table.column(name)
             observed[name] = np.where(column.missing, np.array(None), column.decoded())
+    complete = partial(_complete_new, mixtures, rows, max(fewest_draws(level), DRAWS_OF_NEW_ROWS))
     return _summarise(model, mixtures.schema, observed, complete, partial(table.filled, fitted=mixtures.schema), level)
+
+
+def _complete_new(mixtures: Mixtures, rows: Rows, n_draws: int, holes: Columns) -> Iterator[Completion]:
+    """Give every row the same random numbers, so that its result does not depend on the rows beside it."""
+    mixtures.require_parameters("impute")
+    model, rng = mixtures.model, np.random.default_rng(0)
+    most = n_draws if mixtures.n_rows <= TINY_ROWS else n_draws // DRAWS_PER_MIXTURE
+    atoms, weights = mixtures.atoms(mixtures.affordable(model.costs.refresh, FEWEST_MIXTURES, most), rng)
+    strata = (np.arange(n_draws) + rng.random(n_draws)) / n_draws  # one uniform draw in each of so many equal parts
+    start = rng.bit_generator.state
+    for part in _runs(holes, CHUNK_CELLS // max(len(atoms), n_draws * len(model.kinds))):
+        masses = mixtures.reweighted(take(rows, part), atoms, weights).cumsum(axis=1)
+        drawn: dict[Name, list[np.ndarray]] = {name: [] for name in holes}
+        for row, mass in zip(part.tolist(), masses, strict=True):
+            # The labels ascend, so a change of label marks each atom that is used.
+            labels = mass.searchsorted(strata * mass[-1])
+            is_first = np.append(True, labels[1:] != labels[:-1])
+            rng.bit_generator.state = start
+            copies, used = take(rows, np.full(n_draws, row)), atoms.take(labels[is_first], axis=0)
+            columns = model.simulate(copies, used, is_first.cumsum() - 1, rng, fresh=False)
+            for name, is_hole in holes.items():
+                if is_hole[row]:
+                    drawn[name].append(columns[name])
+        yield from ((name, part[holes[name][part]], np.array(draws)) for name, draws in drawn.items() if draws)
+
+
+def _runs(holes: Columns, length: int) -> list[np.ndarray]:
+    """Split the incomplete rows into runs of about this length."""
+    incomplete, length = _incomplete(holes), max(1, length)
+    return np.split(incomplete, range(length, len(incomplete), length))
+
+
+def _incomplete(holes: Columns) -> np.ndarray:
+    return np.flatnonzero(np.any(list(holes.values()), axis=0))
 
 
 def _ordered(columns: Columns, names: tuple[Name, ...]) -> Columns:
     return {name: columns[name] for name in names if name in columns}
-
-
-def _simulate(
-    model: Model, rows: Rows, index: np.ndarray, atoms: np.ndarray, labels: np.ndarray, rng: np.random.Generator
-) -> Columns:
-    """Complete row `index[i]` once from each of `atoms[labels[i]]`."""
-    used, codes = np.unique(labels.ravel(), return_inverse=True) if labels.size < len(atoms) else (..., labels.ravel())
-    columns = model.simulate(take(rows, index.repeat(labels.shape[1])), atoms[used], codes, rng, fresh=False)
-    return {name: values.reshape(labels.shape) for name, values in columns.items()}
 
 
 def _summarise(
@@ -170,26 +193,23 @@ def _summarise(
     kinds, categories = model.kinds, model.categories
     holes = {name: _is_missing(values) for name, values in observed.items()}
     missing = np.column_stack(list(holes.values()))
-    rows_with_holes = {name: np.flatnonzero(holes[name]) for name in observed if holes[name].any()}
+    holes = {name: is_hole for name, is_hole in holes.items() if is_hole.any()}
 
     numbers: Columns = {}  # each with four rows, for `data`, `mean`, `lower` and `upper`
     likeliest: Columns = {}
     tallies: dict[Name, _Tally] = {}
-    for name, rows in rows_with_holes.items():
+    for name, is_hole in holes.items():
         if kinds[name] == "category":
             likeliest[name] = observed[name].copy()
-            tallies[name] = _Tally(len(rows), categories.get(name))
+            tallies[name] = _Tally(np.flatnonzero(is_hole), categories.get(name))
         else:
             numbers[name] = np.tile(observed[name].astype(float), (4, 1))
 
-    for part, columns in complete(np.flatnonzero(missing.any(axis=1))) if rows_with_holes else ():
-        for name, rows in rows_with_holes.items():
-            is_hole = holes[name][part]
-            at, draws = part[is_hole], columns[name][is_hole]
-            if name in tallies:
-                likeliest[name][at] = tallies[name].add(rows.searchsorted(at), draws)
-            else:
-                numbers[name][:, at] = _estimates(draws, level, whole=kinds[name] == "count")
+    for name, rows, draws in complete(holes) if holes else ():
+        if name in tallies:
+            likeliest[name][rows] = tallies[name].add(rows, draws)
+        else:
+            numbers[name][:, rows] = _estimates(draws, level, whole=kinds[name] == "count")
 
     data, mean, lower, upper = (
         fill({name: values.copy() for name, values in likeliest.items()} | {name: numbers[name][i] for name in numbers})

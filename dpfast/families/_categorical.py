@@ -97,18 +97,21 @@ class CategoricalModel(ScalarModel):
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
         codes = np.fmax(rows, -1).astype(np.intp)  # NaN becomes -1
-        return {name: values[column] for name, values, column in zip(self.names, self._values, codes.T, strict=True)}
+        return {name: values.take(column) for name, values, column in zip(self.names, self._values, codes.T, strict=True)}
 
     def _draw(
         self, rows: np.ndarray, row: Any, column: Any, drawn: np.ndarray, cluster: Any, rng: np.random.Generator
     ) -> np.ndarray:
+        if not len(row):
+            return np.zeros(0)
         # One running sum over all clusters and columns, in which each column's share has length 1.
         edges = np.zeros(drawn.size + 1)
         np.exp(drawn, out=edges[1:].reshape(drawn.shape))
         np.cumsum(edges, out=edges)
         first, size = cluster * drawn.shape[1] + self._starts[column], self._sizes[column]
-        found = np.searchsorted(edges, rng.uniform(edges[first], edges[first + size]), "right") - 1
-        return np.clip(found - first, 0, size - 1)
+        low, high = edges[first], edges[first + size]
+        found = edges.searchsorted(low + (high - low) * rng.random(len(row)), "right") - 1
+        return np.minimum(found - first, size - 1)
 
     @property
     def costs(self) -> Costs:
