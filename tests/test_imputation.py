@@ -1,5 +1,7 @@
 """Filling in missing values."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -99,6 +101,40 @@ def test_marginals_of_mixed_columns(mixed):
         holes = {name: np.nan for name in frame if name not in columns}
         exact = np.exp(fit.log_density(frame[:9].assign(**holes)))
         np.testing.assert_allclose(fit.density(frame[:9], columns=columns).mean, exact, rtol=1e-9)
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_probabilities_list_every_category_in_order(is_new):
+    grades = pd.CategoricalDtype(["low", "mid", "unused", "high"], ordered=True)
+    frame = pd.DataFrame({"x": np.repeat([0.0, 20, 40], 30), "grade": np.repeat(["low", "mid", "high"], 30)})
+    frame = frame.astype({"grade": grades}).assign(x=frame["x"] + np.random.default_rng(0).normal(size=90))
+    frame.loc[[0, 40, 80], "grade"] = None
+    fit = dpfast.sample(frame, draws=50, chains=1, rng=0)
+    result = fit.impute(frame if is_new else None)
+    assert list(result.probabilities["grade"]) == ["low", "mid", "high"]
+    chances = np.array(list(result.probabilities["grade"].values()))
+    np.testing.assert_allclose(chances.sum(axis=0), 1)
+    assert chances.argmax(axis=0).tolist() == [0, 1, 2]
+    assert list(result.data["grade"][[0, 40, 80]]) == ["low", "mid", "high"] and result.data["grade"].dtype == grades
+
+
+def test_memory_does_not_grow_as_holes_times_categories():
+    rng, n_rows, n_categories = np.random.default_rng(0), 10_000, 4000
+    code = pd.Categorical(np.where(rng.random(n_rows) < 0.5, np.nan, rng.integers(n_categories, size=n_rows)))
+    fit = dpfast.sample({"x": rng.normal(size=n_rows), "code": code}, draws=10, warmup=10, chains=1, rng=0)
+    tracemalloc.start()
+    result = fit.impute()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not result.data["code"].isna().any()
+    assert peak < 8 * code.isna().sum() * len(code.categories) / 2
+
+
+def test_the_mean_of_booleans_is_a_chance_and_the_filled_value_a_boolean():
+    frame = pl.DataFrame({"flag": [True, True, True, False, None] * 10})
+    result = dpfast.sample(frame, dpfast.Binomial(), draws=20, chains=1, rng=0).impute(frame)
+    assert result.data["flag"].dtype == pl.Boolean and result.data["flag"][4] is True
+    assert 0.5 < result.mean["flag"][4] < 1
 
 
 def test_numbered_categories_stay_numbers():

@@ -30,9 +30,9 @@ def describe(source: Any, names: Sequence[Name]) -> Description:
     if isinstance(source, np.ndarray):
         return Description("records")
     keys = _keys(source, names)
-    types = {name: found for name, key in keys.items() if (found := _type_of(source, key))}
+    types = _types_of(source, keys)
     if isinstance(source, Mapping):
-        indexes = [source[keys[name]].index for name, found in types.items() if found.holder == "pandas"]
+        indexes = [_index_of(source, keys[name]) for name, found in types.items() if found.holder == "pandas"]
         is_shared = indexes and all(index.equals(indexes[0]) for index in indexes)
         rows = labels.store_index(indexes[0]) if is_shared else None
         return Description("dict", rows, labels.store(keys.values()), types)
@@ -55,13 +55,35 @@ def _keys(source: Any, names: Sequence[Name]) -> dict[Name, Any]:
     """The container's own label for each of our names."""
     if _is_one_column(source):
         return {names[0]: getattr(source, "name", None)}
-    own = source if isinstance(source, Mapping) else getattr(source, "column_names", None) or source.columns
+    if isinstance(source, Mapping):
+        own = list(source)
+    else:
+        from dpfast._data import frames
+
+        own = frames.wrap(source).columns
     keys = {name_of(key): key for key in own}
     return {name: keys[name] for name in names}
 
 
 def _is_one_column(source: Any) -> bool:
     return not isinstance(source, Mapping) and len(getattr(source, "shape", ())) < 2
+
+
+def _index_of(source: Any, key: Any) -> Any:
+    """The row labels of a pandas container, or of a pandas series in a dict."""
+    from dpfast._data import frames
+
+    return frames.unwrap(source[key] if isinstance(source, Mapping) else source).index
+
+
+def _types_of(source: Any, keys: Mapping[Name, Any]) -> dict[Name, ColumnType]:
+    """The type of each column that has one. A pandas frame of one dtype, which may be very wide, is asked once."""
+    if hasattr(source, "iloc") and source.ndim == 2:
+        first, *others = source.dtypes
+        if isinstance(first, np.dtype) and first.kind in "biuf" and all(dtype is first for dtype in others):
+            shared = _type_of(source, next(iter(keys.values())))
+            return dict.fromkeys(keys, shared) if shared else {}
+    return {name: found for name, key in keys.items() if (found := _type_of(source, key))}
 
 
 def _type_of(source: Any, key: Any) -> ColumnType | None:
@@ -130,7 +152,7 @@ def refill(source: Any, columns: Mapping[Name, np.ndarray], fitted_types: Types)
         if column_type and column_type.categories is not None and column_type.encode(columns[name])[1]:
             column_type = column_type.widened(fitted_types.get(name))
         if column_type and column_type.holder == "pandas":
-            index = source[key].index if isinstance(source, Mapping) else source.index
+            index = _index_of(source, key)
         made[key] = _column(columns[name], column_type, key, index)
     if isinstance(source, Mapping):
         return {**source, **made}

@@ -301,7 +301,9 @@ class Schema(Saved):
         is_other_series = data.flat and one_column and data.names[0] not in self.names  # its name does not matter
         if self.named and data.named and not is_other_series:
             present = tuple(name for name in self.names if name in data)
-            absent = [name for name in required if name not in data] if present or required else list(self.names)
+            absent = [name for name in required if name not in data]
+            if not (present or absent):  # every column is optional, but there must be one
+                absent = list(self.names)
             if absent:
                 raise ValueError(f"{argument} has no column {', '.join(map(repr, absent))}, which the model needs")
             data = data.select(present)

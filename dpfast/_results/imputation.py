@@ -17,7 +17,6 @@ from dpfast._results.mixtures import CHUNK_CELLS, TINY_ROWS, Mixtures, spread
 from dpfast.families._base import Model, Rows, take
 
 EFFORT_VALUES = 2**20  # drawn for all incomplete rows together, unless an interval needs more: some 50 ms of work
-VALUES_AT_A_TIME = 4 * CHUNK_CELLS  # each run reads the labels of every snapshot, so runs are long
 MOST_DRAWS = 4000  # of one cell: its mean's Monte Carlo error is then under 2% of its deviation
 DRAWS_OF_NEW_ROWS = 400  # the same for any number of rows, so that no row's result depends on the others
 # Every new row is weighed against the parameters drawn for so many mixtures. A fit so large as to afford only the
@@ -25,11 +24,11 @@ DRAWS_OF_NEW_ROWS = 400  # the same for any number of rows, so that no row's res
 FEWEST_MIXTURES = 8
 DRAWS_PER_MIXTURE = 4
 
-Columns = dict[Name, np.ndarray]
+ByName = dict[Name, np.ndarray]
 # A column's name, some of the rows in which it is missing, and their draws, of shape (rows, draws).
 Completion = tuple[Name, np.ndarray, np.ndarray]
 # Given a mask of the holes in each column that has any, yield the completions of them all.
-Completer = Callable[[Columns], Iterator[Completion]]
+Completer = Callable[[ByName], Iterator[Completion]]
 
 
 class _Tally:
@@ -112,14 +111,14 @@ def impute_fitted(draws: Draws, level: float) -> Imputation:
     problem = draws.problem
     observed = _ordered(problem.model.decode(problem.rows), problem.schema.names)
 
-    def fill(columns: Columns) -> Any:
+    def fill(columns: ByName) -> Any:
         return problem.schema.build(observed | columns, fitted_rows=True)
 
     complete = partial(_complete_fitted, draws, fewest_draws(level))
     return _summarise(problem.model, problem.schema, observed, complete, fill, level)
 
 
-def _complete_fitted(draws: Draws, fewest: int, holes: Columns) -> Iterator[Completion]:
+def _complete_fitted(draws: Draws, fewest: int, holes: ByName) -> Iterator[Completion]:
     model, mixtures, rng = draws.problem.model, draws.mixtures, np.random.default_rng(0)
     mixtures.require_parameters("impute")
     most = min(EFFORT_VALUES // (len(_incomplete(holes)) * len(model.kinds)), MOST_DRAWS)
@@ -128,7 +127,7 @@ def _complete_fitted(draws: Draws, fewest: int, holes: Columns) -> Iterator[Comp
     counts = mixtures.counts[chosen]
     starts = counts.cumsum() - counts
     atoms = mixtures.draw(np.arange(counts.sum()) + np.repeat(mixtures.starts[chosen] - starts, counts), rng)
-    for part in _runs(holes, VALUES_AT_A_TIME // (len(chosen) * len(model.kinds))):
+    for part in _runs(holes, CHUNK_CELLS // (len(chosen) * len(model.kinds))):
         labels = np.array([draws.labels(key)[part] for key in draws.snapshot_keys])[chosen].T + starts
         copies = take(draws.problem.rows, part.repeat(len(chosen)))
         columns = model.simulate(copies, atoms, labels.ravel(), rng, fresh=False)
@@ -149,7 +148,7 @@ def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
     return _summarise(model, mixtures.schema, observed, complete, partial(table.filled, fitted=mixtures.schema), level)
 
 
-def _complete_new(mixtures: Mixtures, rows: Rows, n_draws: int, holes: Columns) -> Iterator[Completion]:
+def _complete_new(mixtures: Mixtures, rows: Rows, n_draws: int, holes: ByName) -> Iterator[Completion]:
     """Give every row the same random numbers, so that its result does not depend on the rows beside it."""
     mixtures.require_parameters("impute")
     model, rng = mixtures.model, np.random.default_rng(0)
@@ -173,30 +172,30 @@ def _complete_new(mixtures: Mixtures, rows: Rows, n_draws: int, holes: Columns) 
         yield from ((name, part[holes[name][part]], np.array(draws)) for name, draws in drawn.items() if draws)
 
 
-def _runs(holes: Columns, length: int) -> list[np.ndarray]:
+def _runs(holes: ByName, length: int) -> list[np.ndarray]:
     """Split the incomplete rows into runs of about this length."""
     incomplete, length = _incomplete(holes), max(1, length)
     return np.split(incomplete, range(length, len(incomplete), length))
 
 
-def _incomplete(holes: Columns) -> np.ndarray:
+def _incomplete(holes: ByName) -> np.ndarray:
     return np.flatnonzero(np.any(list(holes.values()), axis=0))
 
 
-def _ordered(columns: Columns, names: tuple[Name, ...]) -> Columns:
+def _ordered(columns: ByName, names: tuple[Name, ...]) -> ByName:
     return {name: columns[name] for name in names if name in columns}
 
 
 def _summarise(
-    model: Model, schema: Schema, observed: Columns, complete: Completer, fill: Callable[[Columns], Any], level: float
+    model: Model, schema: Schema, observed: ByName, complete: Completer, fill: Callable[[ByName], Any], level: float
 ) -> Imputation:
     kinds, categories = model.kinds, model.categories
     holes = {name: _is_missing(values) for name, values in observed.items()}
     missing = np.column_stack(list(holes.values()))
     holes = {name: is_hole for name, is_hole in holes.items() if is_hole.any()}
 
-    numbers: Columns = {}  # each with four rows, for `data`, `mean`, `lower` and `upper`
-    likeliest: Columns = {}
+    numbers: ByName = {}  # each with four rows, for `data`, `mean`, `lower` and `upper`
+    likeliest: ByName = {}
     tallies: dict[Name, _Tally] = {}
     for name, is_hole in holes.items():
         if kinds[name] == "category":

@@ -14,6 +14,7 @@ from dpfast._data.column import Level
 from dpfast._data.containers import place
 from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Name
+from dpfast.families._roles import Axes
 from dpfast.families._scalars import ScalarModel, Setting, check_setting, chosen
 from dpfast.priors import Gamma
 
@@ -92,12 +93,19 @@ class CategoricalModel(ScalarModel):
         return self.log_unseen * np.count_nonzero(self.encode(table) == self._sizes, axis=1)
 
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
-        keys = [f"probabilities[{name}]" for name in self.names] if len(self.names) > 1 else ["probabilities"]
-        return dict(zip(keys, np.split(np.exp(drawn), self._starts[1:], axis=1), strict=True))
+        return dict(zip(self.parameter_axes, np.split(np.exp(drawn), self._starts[1:], axis=1), strict=True))
+
+    @property
+    def parameter_axes(self) -> Axes:
+        if len(self.names) == 1:
+            return {"probabilities": (self.levels[0],)}
+        return {f"probabilities[{name}]": (levels,) for name, levels in self.categories.items()}
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
         codes = np.fmax(rows, -1).astype(np.intp)  # NaN becomes -1
-        return {name: values.take(column) for name, values, column in zip(self.names, self._values, codes.T, strict=True)}
+        return {
+            name: values.take(column) for name, values, column in zip(self.names, self._values, codes.T, strict=True)
+        }
 
     def _draw(
         self, rows: np.ndarray, row: Any, column: Any, drawn: np.ndarray, cluster: Any, rng: np.random.Generator
@@ -116,7 +124,11 @@ class CategoricalModel(ScalarModel):
     @property
     def costs(self) -> Costs:
         d, cells = len(self.names), len(self.weights)
-        return Costs(2 + 0.7 * d, 20 + 30 * (d + cells), 20 + 160 * (d + cells) * bool(self.n_learned))
+        # Scoring looks one number up for each column. The other steps take a logarithm, or several log-gamma
+        # functions, for each category and each column's total.
+        terms = d + cells
+        learned_terms = terms if self.n_learned else 0
+        return Costs(score=2 + 0.7 * d, refresh=20 + 30 * terms, update=20 + 160 * learned_terms)
 
     @cached_property
     def _values(self) -> list[np.ndarray]:
