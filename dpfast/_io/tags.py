@@ -26,6 +26,7 @@ from dpfast.families._poisson import Poisson, PoissonModel
 from dpfast.families._regression import Regression, RegressionModel
 from dpfast.families._rounding import Rounding
 from dpfast.families._standardise import Subspace
+from dpfast.families._student import StudentT, StudentTModel
 
 CLASSES: dict[str, type] = {
     # Priors
@@ -54,6 +55,7 @@ CLASSES: dict[str, type] = {
     "Multinomial": Multinomial,
     "Poisson": Poisson,
     "Regression": Regression,
+    "StudentT": StudentT,
     # Families bound to data, and their parts
     "BinomialModel": BinomialModel,
     "Block": Block,
@@ -67,6 +69,7 @@ CLASSES: dict[str, type] = {
     "MultinomialModel": MultinomialModel,
     "PoissonModel": PoissonModel,
     "RegressionModel": RegressionModel,
+    "StudentTModel": StudentTModel,
     "Rounding": Rounding,
     "Subspace": Subspace,
     # The data

@@ -28,19 +28,19 @@ class Pace(NamedTuple):
 FULL_PACE = Pace()
 
 
-def latent_steps(kernel: Family, pace: Pace = FULL_PACE) -> list[Step]:
-    """Return the steps on the rows' latent values."""
+def latent_steps(kernel: Family, pace: Pace = FULL_PACE, *, steps_prior: bool = False) -> list[Step]:
+    """Return the steps on the rows' latent values and, with `steps_prior`, on the hyperparameters of their prior."""
     steps = []
     if len(kernel.incomplete_rows):
         steps.append(Step(latent.Imputation(kernel.incomplete_rows, pace.imputation_spacing)))
     if kernel.has_rounding:
-        steps.append(Step(latent.Rounding(pace.redraw_spacing), pace.redraw_period))
+        steps.append(Step(latent.Redraw(pace.redraw_spacing, steps_prior), pace.redraw_period))
     return steps
 
 
 def conditional_steps(problem: Problem, state: State, pace: Pace = FULL_PACE) -> list[Step]:
     """Return `latent_steps`, and then the steps on all the hyperparameters that are learned."""
-    steps = latent_steps(state.family, pace)
+    steps = latent_steps(state.family, pace, steps_prior=state.family.learns_latent_prior)
     if state.family.learns:
         steps.append(Step(latent.Hyperparameters(), pace.hyper_period))
     if problem.process.learned:

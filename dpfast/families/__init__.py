@@ -13,6 +13,7 @@ from dpfast.families._location import GaussianLocation
 from dpfast.families._multinomial import Multinomial
 from dpfast.families._poisson import Poisson
 from dpfast.families._regression import Regression
+from dpfast.families._student import StudentT
 
 __all__ = [
     "Binomial",
@@ -30,4 +31,5 @@ __all__ = [
     "Multinomial",
     "Poisson",
     "Regression",
+    "StudentT",
 ]

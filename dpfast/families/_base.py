@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dpfast._common.saved import Saved
+from dpfast._core import family as compiled
 from dpfast._data.column import Name
 from dpfast._data.table import Table
 from dpfast.families._roles import Axes, Costs, Factored, Hints, Kind, Marginal, Presentation, Rows, Statistics
@@ -74,6 +75,10 @@ class Model(Family, Statistics, Hints, Presentation):
     @property
     def given(self) -> tuple[Name, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "given")
+
+    def scattered_kernels(self, rows: Rows, count: int, rng: np.random.Generator) -> list[compiled.Family]:
+        """Return at most `count` kernels, whose mean density for a row is about that of its recorded values."""
+        return [self.kernel(rows, self.latent(rows, rng)) for _ in range(count)]
 
     def require_conjugacy(self, purpose: str) -> None:
         if not self.is_conjugate:

@@ -15,6 +15,7 @@ import numpy as np
 from dpfast._common.saved import Saved
 from dpfast._common.text import listed
 from dpfast._core import columns
+from dpfast._core import family as compiled
 from dpfast._data.column import Level
 from dpfast._data.table import Table, as_table
 from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
@@ -164,11 +165,15 @@ class ColumnsModel(Model):
         parts = zip(self.blocks, rows, latent or [None] * len(self.blocks), strict=True)
         return columns.Columns([block.model.kernel(part, kept) for block, part, kept in parts])
 
+    def scattered_kernels(self, rows: Rows, count: int, rng: np.random.Generator) -> list[compiled.Family]:
+        parts = list(zip(self.blocks, rows, strict=True))
+        return [
+            columns.Columns([block.model.scattered_kernels(part, 1, rng)[0] for block, part in parts])
+            for _ in range(count)
+        ]
+
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         return sum(block.model.log_jacobian(table.select(block.names)) for block in self.blocks)
-
-    def log_interval_shares(self, rows: Rows) -> float | np.ndarray:
-        return sum(block.model.log_interval_shares(part) for block, part in zip(self.blocks, rows, strict=True))
 
     @property
     def response(self) -> Name | None:

@@ -122,10 +122,6 @@ class ExponentialModel(ScalarModel):
         values = table.select(self.names).numbers()
         return np.where((values < 0).any(axis=1), -np.inf, ~np.isnan(values) @ -np.log(self.units))
 
-    def log_interval_shares(self, rows: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log(np.fmin(0.5 + rows / self.rounding.widths(rows), 1)).sum(axis=1)
-
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
         return {"rate": drawn[:, 1::2] / self.units}
 

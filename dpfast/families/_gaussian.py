@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from dpfast.families._arguments import (
     checked_numbers,
     per_column,
 )
-from dpfast.families._base import Axes, Costs, Factored, Family, Kind, Marginal, Model, Name
+from dpfast.families._base import Axes, Costs, Factored, Family, Kind, Marginal, Model, Name, Rows
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
     Subspace,
@@ -145,6 +145,8 @@ class GaussianModel(Model):
     scale_weight: float = 7.0
     scale_floor: float = 1e-12
 
+    matrix_name: ClassVar[str] = "covariance"  # what Σ is called in results
+
     @property
     def resolution(self) -> np.ndarray:
         return self.rounding.resolution
@@ -153,7 +155,7 @@ class GaussianModel(Model):
         values = checked_numbers(table, self.names, self.space.center, self.space.spread)
         return values if self.space.basis is None else self.space.coordinates(values)
 
-    def latent(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    def latent(self, rows: np.ndarray, rng: np.random.Generator) -> Rows:
         if not self.rounding and not np.isnan(rows.max()):
             return None
         return starting_values(self.space.coordinates(rows), self._widths(rows), rng)
@@ -163,7 +165,7 @@ class GaussianModel(Model):
         covariances = gaussian_rows.covariances(drawn, d)
         return draw_in_boxes(z, self._widths(rows), drawn[:, 1 : 1 + d], covariances, labels, rng)[0]
 
-    def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> gaussian.Gaussian:
+    def kernel(self, rows: np.ndarray, latent: Rows = None) -> gaussian.Gaussian:
         hyper, prior = self._compiled_prior
         widths = self._widths(rows) if self.rounding and latent is not None else None
         return gaussian.Gaussian(rows, hyper, GaussianPrior(**prior), widths, latent=latent, **self._reading)
@@ -174,18 +176,18 @@ class GaussianModel(Model):
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
         d = self.space.rank
         covariances = gaussian_rows.covariances(drawn, d)
-        return {"mean": self.space.points(drawn[:, 1 : 1 + d]), "covariance": self.space.matrices(covariances)}
+        return {"mean": self.space.points(drawn[:, 1 : 1 + d]), self.matrix_name: self.space.matrices(covariances)}
 
     def factored_parameters(self, drawn: np.ndarray) -> dict[str, Any]:
         space = self.space
         if space.basis is None:
             return self.parameters(drawn)
         covariances = Factored(gaussian_rows.covariances(drawn, space.rank), space.loadings * space.spread)
-        return {"mean": space.points(drawn[:, 1 : 1 + space.rank]), "covariance": covariances}
+        return {"mean": space.points(drawn[:, 1 : 1 + space.rank]), self.matrix_name: covariances}
 
     @property
     def parameter_axes(self) -> Axes:
-        return {"mean": (self.names,), "covariance": (self.names, self.names)}
+        return {"mean": (self.names,), self.matrix_name: (self.names, self.names)}
 
     def decode(self, rows: np.ndarray) -> dict[Name, np.ndarray]:
         values = rows if self.space.basis is None else self.space.points(rows)
@@ -194,10 +196,10 @@ class GaussianModel(Model):
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
     ) -> dict[Name, np.ndarray]:
-        z = np.ascontiguousarray(self.space.coordinates(rows) if self.space.basis is None else rows) * 1.0
+        z = np.array(self._coordinates(rows), float, order="C")
         if fresh:
             z[:] = np.nan
-        gaussian_rows.complete(z, drawn, labels.astype(np.intc), rng)
+        self._complete(z, drawn, labels, rng)
         values = self.space.points(z)
         if not fresh and self.space.basis is None:
             values = np.where(np.isnan(rows), values, rows)
@@ -239,7 +241,7 @@ class GaussianModel(Model):
         end = 1 + d + len(self._lower[0])
 
         def project(rows: np.ndarray) -> np.ndarray:
-            """Statistics and hyperparameters are each a number, a vector and a packed matrix; then comes dof - d."""
+            """Statistics and hyperparameters are each a number, a vector and a packed matrix; the rest stays."""
             matrices = np.zeros((len(rows), d, d))
             matrices[:, *self._lower] = matrices[:, *self._lower[::-1]] = rows[:, 1 + d : end]
             packed = (loadings.T @ matrices @ loadings)[:, *np.tril_indices(len(at))]
@@ -247,7 +249,8 @@ class GaussianModel(Model):
 
         smaller, exact = whole_space(space.center[at], space.spread[at]), Rounding(np.zeros(len(at)))
         dof = self.dof - d + len(at)
-        model = GaussianModel(names, smaller, exact, Flat(), self.kappa, None, True, dof, dof)
+        prior: dict[str, Any] = {"mean": Flat(), "scale": None, "spherical": True, "dof": dof, "most_dof": dof}
+        model = replace(self, names=names, space=smaller, rounding=exact, **prior)
         return Marginal(model, project, project)
 
     @property
@@ -282,6 +285,13 @@ class GaussianModel(Model):
         d = self.space.rank
         scatter = clusters[:, 1 + d + np.flatnonzero(np.equal(*self._lower))]
         return self.rounding.coarseness(self.space.spread, self.space.columns, clusters[:, :1], scatter)
+
+    def _coordinates(self, rows: np.ndarray) -> np.ndarray:
+        return self.space.coordinates(rows) if self.space.basis is None else rows
+
+    def _complete(self, z: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
+        """Draw the NaN among the coordinates, in place."""
+        gaussian_rows.complete(z, drawn, labels.astype(np.intc), rng)
 
     def _widths(self, rows: np.ndarray) -> np.ndarray:
         return (self.rounding.widths(rows) / self.space.spread)[:, self.space.columns]

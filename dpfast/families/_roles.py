@@ -121,10 +121,6 @@ class Statistics(ABC):
             _assign(latent, changed, self.draw_latent(rows[changed], parameters(), labels[changed], rng))
         return latent
 
-    def log_interval_shares(self, rows: Rows) -> float | np.ndarray:
-        """Return the log share of each row's rounding intervals that lies where values are possible."""
-        return 0.0
-
     @property
     def response(self) -> Name | None:
         """The column that the model regresses on others, if there is just one."""

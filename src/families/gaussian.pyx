@@ -12,7 +12,6 @@ c' + (νₙ - 1)/2 log(1 - q κₙ/(κₙ - 1)). So a row that stays where it is
 
 import numpy as np
 
-cimport cython
 from libc.math cimport M_PI, isnan, log, log1p
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
@@ -28,46 +27,28 @@ from dpfast._core.variates cimport gamma
 from dpfast._core.vector cimport TILE, vector
 
 
-cdef enum:
-    LOG_DETERMINANT = 6  # offsets in the cache
-    MEAN = 7
-    MEMO = 1024
-
-
-# Gamma functions of a cluster's size, remembered by the size's low bits: a table of any length would grow with n.
-cdef struct Memo:
-    double count, log_gamma_ratio, kappa, value
-    double marginal_count, log_gammas
-
-
-@cython.final
 cdef class Gaussian(DenseFamily):
-    cdef GaussianPrior prior
-    cdef Marginal marginal
-    cdef const double[:, :] widths
-    cdef double dof, log_prior_determinant
-    cdef Py_ssize_t cache_at
-    cdef bint has_holes
-    cdef double[::1] scratch, drawn
-    cdef Memo[MEMO] memo
+    def __init__(self, values, hyper, GaussianPrior prior, widths=None, n_extra=(0, 0, 0), **reading):
+        """`widths` are those of the intervals that the values stand for, standardised; 0 where exact.
 
-    def __init__(self, values, hyper, GaussianPrior prior, widths=None, **reading):
-        """`widths` are those of the intervals that the values stand for, standardised; 0 where exact."""
+        `n_extra` counts what a subclass puts after the statistics, the parameters and the hyperparameters.
+        """
         cdef Py_ssize_t d = prior.d, size = d + packed(d)
-        DenseFamily.__init__(self, values, 1 + size, MEAN + size, 1 + size, hyper, **reading)
-        if self.d != d or len(hyper) != 2 + size:
+        self.cache_at = 1 + size + n_extra[0]
+        DenseFamily.__init__(self, values, self.cache_at, MEAN + size, 1 + size + n_extra[1], hyper, **reading)
+        if self.d != d or len(hyper) != 2 + size + n_extra[2]:
             raise ValueError("the prior does not match the data")
-        self.prior, self.cache_at, self.learns = prior, 1 + size, prior.learns
-        self.marginal = Marginal(d)
-        self.scratch, self.drawn = np.zeros((d + 1) * TILE), np.zeros(1 + size)
-        self.has_rounding = widths is not None and self.has_latent
-        if self.has_rounding:
+        self.prior, self.marginal = prior, Marginal(d)
+        self.learns |= prior.learns
+        self.scratch, self.drawn = np.zeros((d + 1) * TILE), np.zeros(self.n_parameters)
+        self.has_rounding = self.has_intervals = widths is not None and self.has_latent
+        if self.has_intervals:
             self.widths = np.broadcast_to(widths, (self.n_rows, d))
         self.has_holes = len(self.incomplete_rows) if self.has_latent else values.size and np.isnan(values.max())
         self.prepare()
 
     def reread(self, rows):
-        if self.has_latent or self.has_holes or self.is_narrow or rows.dtype != np.float64:
+        if self.has_latent or self.has_rounding or self.has_holes or self.is_narrow or rows.dtype != np.float64:
             return False
         if rows.shape != (self.n_rows, self.wide.shape[1]):
             raise ValueError("the new data have another shape")
@@ -75,18 +56,23 @@ cdef class Gaussian(DenseFamily):
         return True
 
     cdef void prepare(self) noexcept nogil:
-        if self.dof != self.d + self.hyper[self.cache_at]:
-            self.dof = self.d + self.hyper[self.cache_at]
+        cdef double dof = self.d + self.hyper[1 + self.d + packed(self.d)]
+        if self.dof != dof:
+            self.dof = dof
             memset(self.memo, 0, sizeof(self.memo))
         memcpy(&self.drawn[0], &self.hyper[0] + 1 + self.d, packed(self.d) * sizeof(double))
         factorise(self.d, &self.drawn[0], &self.scratch[0])
         self.log_prior_determinant = log_determinant(self.d, &self.drawn[0])
 
     cdef void accumulate(self, double* cluster, int lane, double weight) noexcept nogil:
-        cdef double[2] delta
         if cluster[0] + weight <= 0:
             memset(cluster, 0, self.cache_at * sizeof(double))
-        elif self.d == 1:  # these copies let the compiler see d
+        else:
+            Gaussian.add_weighted(self, cluster, lane, weight)
+
+    cdef void add_weighted(self, double* cluster, int lane, double weight) noexcept nogil:
+        cdef double[2] delta
+        if self.d == 1:  # these copies let the compiler see d
             add_row(1, cluster, self.tile + lane, weight, delta)
         elif self.d == 2:
             add_row(2, cluster, self.tile + lane, weight, delta)
@@ -97,7 +83,7 @@ cdef class Gaussian(DenseFamily):
         cdef Py_ssize_t j, d = self.d
         cdef double count = cluster[0] + weight * other[0], share
         cdef double* delta = &self.scratch[0]
-        if count <= 0:
+        if count <= 0 or cluster[self.size_at] + weight * other[self.size_at] <= 0:
             memset(cluster, 0, self.cache_at * sizeof(double))
             return
         share = weight * other[0] / count
@@ -125,65 +111,60 @@ cdef class Gaussian(DenseFamily):
         # Added to the factor, not the matrix: for a far outlier this term would swamp the others.
         update_factor(d, factor, hyper[0] * share, delta, &self.scratch[0])
         cache[LOG_DETERMINANT] = log_determinant(d, factor)
-        self.set_terms(cache, cluster[0])
+        self.set_terms(cluster)
 
     cdef bint shift(self, double* cluster, int lane, double sign) noexcept nogil:
+        cdef double ratio = Gaussian.shift_weighted(self, cluster, lane, sign)
+        Gaussian.set_terms(self, cluster)
+        return ratio > 1e-5
+
+    cdef double shift_weighted(self, double* cluster, int lane, double weight) noexcept nogil:
         cdef double[6] scratch
         cdef double* cache = cluster + self.cache_at
         cdef double kappa = self.hyper[0] + cluster[0], ratio
         if self.d == 1:
-            ratio = shift_row(1, cluster, cache, self.tile + lane, kappa, sign, scratch)
+            ratio = shift_row(1, cluster, cache, self.tile + lane, kappa, weight, scratch)
         elif self.d == 2:
-            ratio = shift_row(2, cluster, cache, self.tile + lane, kappa, sign, scratch)
+            ratio = shift_row(2, cluster, cache, self.tile + lane, kappa, weight, scratch)
         else:
-            ratio = shift_row(self.d, cluster, cache, self.tile + lane, kappa, sign, &self.scratch[0])
+            ratio = shift_row(self.d, cluster, cache, self.tile + lane, kappa, weight, &self.scratch[0])
         cache[LOG_DETERMINANT] += log_near_one(ratio)
-        self.set_terms(cache, cluster[0])
-        return ratio > 1e-5
+        return ratio
 
-    cdef inline void set_terms(self, double* cache, double count) noexcept nogil:
-        cdef double kappa = self.hyper[0] + count, dof = self.dof + count
-        cache[0] = self.log_constant(count) - 0.5 * cache[LOG_DETERMINANT]
+    cdef void set_terms(self, double* cluster) noexcept nogil:
+        cdef double* cache = cluster + self.cache_at
+        cdef double count = cluster[0], kappa = self.hyper[0] + count, dof = self.dof + count
+        cache[0] = log_constant(self, count) - 0.5 * cache[LOG_DETERMINANT]
         cache[1] = -0.5 * (dof + 1)
         cache[2] = kappa / (kappa + 1)
         if count >= 2:
-            cache[3] = self.log_constant(count - 1) - 0.5 * cache[LOG_DETERMINANT]
+            cache[3] = log_constant(self, count - 1) - 0.5 * cache[LOG_DETERMINANT]
             cache[4] = 0.5 * (dof - 1)
             cache[5] = -kappa / (kappa - 1)
-
-    cdef inline double log_constant(self, double count) noexcept nogil:
-        """The part of the predictive's normaliser that depends only on the cluster's size."""
-        cdef Memo* memo = &self.memo[<Py_ssize_t>count & (MEMO - 1)]
-        cdef double kappa = self.hyper[0]
-        if memo.count != count or memo.kappa != kappa:
-            if memo.count != count or memo.kappa == 0:
-                memo.log_gamma_ratio = log_rising(0.5 * (self.dof + count + 1 - self.d), 0.5 * self.d)
-            memo.count, memo.kappa = count, kappa
-            memo.value = memo.log_gamma_ratio + 0.5 * self.d * log((kappa + count) / (M_PI * (kappa + count + 1)))
-        return memo.value
 
     cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
                     double* out) noexcept nogil:
         cdef const double* cache = clusters + self.cache_at
         cdef Py_ssize_t k
         cdef int lane
-        cdef double seen, dof
         vector.distances(self.d, cache + MEAN, stride, count, self.tile, &self.scratch[0], False, out)
         vector.student(cache, stride, count, own, out)
         for lane in range(self.n_lanes if self.has_holes else 0):
             if self.marginal.read(self.tile + lane, TILE):
-                seen = 0.5 * (self.d - self.marginal.n_missing)
                 for k in range(count):
-                    cache = clusters + k * stride + self.cache_at
-                    self.marginal.measure(cache + MEAN)
-                    dof = 0.5 * (self.dof + clusters[k * stride] - self.d + 1)
-                    out[k * TILE + lane] = (
-                        log_rising(dof, seen) + seen * log(cache[2] / M_PI)
-                        - 0.5 * (cache[LOG_DETERMINANT] + self.marginal.log_precision)
-                        - (dof + seen) * log1p(cache[2] * self.marginal.distance))
+                    out[k * TILE + lane] = self.score_incomplete(clusters + k * stride, 1)
+
+    cdef double score_incomplete(self, const double* cluster, double weight) noexcept nogil:
+        cdef const double* cache = cluster + self.cache_at
+        cdef double half_seen = 0.5 * (self.d - self.marginal.n_missing), spread = inflation(self, cluster, weight)
+        cdef double half_dof = 0.5 * (self.dof + cluster[self.size_at] - self.d + 1)
+        self.marginal.measure(cache + MEAN)
+        return (log_rising(half_dof, half_seen) - half_seen * log(M_PI * spread)
+                - 0.5 * (cache[LOG_DETERMINANT] + self.marginal.log_precision)
+                - (half_dof + half_seen) * log1p(self.marginal.distance / spread))
 
     cdef double log_marginal(self, const double* cluster) noexcept nogil:
-        cdef double count = cluster[0]
+        cdef double count = cluster[self.size_at]
         cdef Memo* memo = &self.memo[<Py_ssize_t>count & (MEMO - 1)]
         cdef int j
         if memo.marginal_count != count:
@@ -192,12 +173,12 @@ cdef class Gaussian(DenseFamily):
                 memo.log_gammas += log_rising(0.5 * (self.dof - j), 0.5 * count)
         return memo.log_gammas + 0.5 * (self.dof * self.log_prior_determinant
                                         - (self.dof + count) * cluster[self.cache_at + LOG_DETERMINANT]
-                                        + self.d * log(self.hyper[0] / (self.hyper[0] + count)))
+                                        + self.d * log(self.hyper[0] / (self.hyper[0] + cluster[0])))
 
     cdef void draw(self, const double* cluster, bitgen_t* rng, double* parameters) noexcept nogil:
         cdef int j, d = self.d
         cdef const double* mean = cluster + self.cache_at + MEAN
-        draw_factor(d, mean + d, self.dof + cluster[0], rng, parameters + 1 + d, &self.scratch[0])
+        draw_factor(d, mean + d, self.dof + cluster[self.size_at], rng, parameters + 1 + d, &self.scratch[0])
         draw_normal(d, parameters + 1 + d, 1 / (self.hyper[0] + cluster[0]), rng, parameters + 1)
         for j in range(d):
             parameters[1 + j] += mean[j]
@@ -207,7 +188,7 @@ cdef class Gaussian(DenseFamily):
         # E Σ⁻¹ = νₙ Ψₙ⁻¹; the spread of μ and E log |Σ⁻¹| go into the constant.
         cdef int j, d = self.d
         cdef const double* cache = cluster + self.cache_at
-        cdef double dof = self.dof + cluster[0]
+        cdef double dof = self.dof + cluster[self.size_at]
         memcpy(parameters + 1, cache + MEAN, (d + packed(d)) * sizeof(double))
         parameters[0] = -0.5 * (d * log(M_PI) + cache[LOG_DETERMINANT] + d / (self.hyper[0] + cluster[0]))
         for j in range(d):
@@ -236,17 +217,20 @@ cdef class Gaussian(DenseFamily):
         self.prepare()
 
     cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        return self.propose_intervals(row, cluster, 1, rng)
+
+    cdef double propose_intervals(self, int row, const double* cluster, double weight, bitgen_t* rng) noexcept nogil:
         # Each coordinate in turn follows the predictive t given those before it, as in the GHK simulator.
         # A missing one is put at its mean, and its variance is passed on to the later ones.
         cdef const double* cache = cluster + self.cache_at
         cdef const double* factor = cache + MEAN + self.d
         cdef double* offsets = &self.scratch[0]
         cdef double* unknown = offsets + self.d  # the variances of the missing coordinates, for a squared scale of 1
-        cdef double squares = 1 / cache[2], dof = self.dof + cluster[0] - self.d + 1
+        cdef double squares = inflation(self, cluster, weight), dof = self.dof + cluster[self.size_at] - self.d + 1
         cdef double log_weight = 0, mean, variance, value, width
         cdef bint after_hole = False
         cdef int i, j
-        for j in range(self.d if self.has_rounding else 0):
+        for j in range(self.d if self.has_intervals else 0):
             mean, variance = cache[MEAN + j], 1 / factor[j]
             for i in range(j):
                 mean -= factor[i] * offsets[i]
@@ -266,24 +250,47 @@ cdef class Gaussian(DenseFamily):
         return log_weight
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
+        self.redraw_intervals(row, parameters, 1, rng)
+
+    cdef void redraw_intervals(self, int row, const double* parameters, double weight, bitgen_t* rng) noexcept nogil:
         cdef int j, d = self.d
         cdef double* bounds = &self.scratch[0]
         cdef double value
-        if self.has_rounding:
+        if self.has_intervals:
             for j in range(d):
                 value = self.observed(row, j)
                 bounds[2 * j], bounds[2 * j + 1] = value - 0.5 * self.widths[row, j], value + 0.5 * self.widths[row, j]
-            redraw_rounded(d, &self.latent[row, 0], bounds, parameters + 1, rng, bounds + 2 * d)
+            redraw_rounded(d, &self.latent[row, 0], bounds, parameters + 1, weight, rng, bounds + 2 * d)
 
     cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
+        self.impute_weighted(row, cluster, 1, rng)
+
+    cdef void impute_weighted(self, int row, const double* cluster, double weight, bitgen_t* rng) noexcept nogil:
         # A conditional of the multivariate t: a normal one whose variance is inverse gamma.
         cdef const double* cache = cluster + self.cache_at
-        cdef double dof
+        cdef double dof, spread = inflation(self, cluster, weight)
         if self.has_latent and self.marginal.read(&self.latent[row, 0], 1):
             self.marginal.measure(cache + MEAN)
-            dof = self.dof + cluster[0] + 1 - self.marginal.n_missing
+            dof = self.dof + cluster[self.size_at] + 1 - self.marginal.n_missing
             self.marginal.fill(&self.latent[row, 0], cache + MEAN,
-                               (1 / cache[2] + self.marginal.distance) / (2 * gamma(rng, 0.5 * dof)), rng)
+                               (spread + self.marginal.distance) / (2 * gamma(rng, 0.5 * dof)), rng)
+
+
+cdef inline double log_constant(Gaussian self, double count) noexcept nogil:
+    """The part of the predictive's normaliser that depends only on the cluster's size."""
+    cdef Memo* memo = &self.memo[<Py_ssize_t>count & (MEMO - 1)]
+    cdef double kappa = self.hyper[0]
+    if memo.count != count or memo.kappa != kappa:
+        if memo.count != count or memo.kappa == 0:
+            memo.log_gamma_ratio = log_rising(0.5 * (self.dof + count + 1 - self.d), 0.5 * self.d)
+        memo.count, memo.kappa = count, kappa
+        memo.value = memo.log_gamma_ratio + 0.5 * self.d * log((kappa + count) / (M_PI * (kappa + count + 1)))
+    return memo.value
+
+
+cdef inline double inflation(Gaussian self, const double* cluster, double weight) noexcept nogil:
+    """A new row of this weight has Σ times this for its covariance about mₙ."""
+    return 1 / weight + 1 / (self.hyper[0] + cluster[0])
 
 
 cdef inline void add_row(int d, double* cluster, const double* x, double weight, double* delta) noexcept nogil:
@@ -297,16 +304,16 @@ cdef inline void add_row(int d, double* cluster, const double* x, double weight,
     cluster[0] += weight
 
 
-cdef inline double shift_row(int d, double* cluster, double* cache, const double* x, double kappa, double sign,
+cdef inline double shift_row(int d, double* cluster, double* cache, const double* x, double kappa, double weight,
                              double* scratch) noexcept nogil:
-    cdef double share = sign / (kappa + sign), ratio
+    cdef double share = weight / (kappa + weight), ratio
     cdef double* delta = scratch + 2 * d
     cdef int j
     for j in range(d):
         delta[j] = x[j * TILE] - cache[MEAN + j]
         cache[MEAN + j] += share * delta[j]
     ratio = update_factor(d, cache + MEAN + d, kappa * share, delta, scratch)
-    add_row(d, cluster, x, sign, delta)
+    add_row(d, cluster, x, weight, delta)
     return ratio
 
 

@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from dpfast._core.triangular cimport (diagonal, draw_normal, draw_solution, entry, factorise, log_determinant, packed,
                                       quadratic)
-from dpfast._core.variates cimport bits_of, step_within
+from dpfast._core.variates cimport bits_of, gamma, step_within
 from dpfast._core.vector cimport vector
 
 
@@ -57,7 +57,7 @@ cdef class Marginal:
             values[self.missing[a]] = normal[self.missing[a]] + self.pull[a]
 
 
-cdef void redraw_rounded(int d, double* x, const double* bounds, const double* normal, bitgen_t* rng,
+cdef void redraw_rounded(int d, double* x, const double* bounds, const double* normal, double weight, bitgen_t* rng,
                          double* scratch) noexcept nogil:
     cdef const double* factor = normal + d
     cdef double* y = scratch + d
@@ -75,37 +75,51 @@ cdef void redraw_rounded(int d, double* x, const double* bounds, const double* n
             precision += weighted * entry(factor, j, i)
             slope += weighted * y[j]
         old = x[i]
-        x[i] = step_within(rng, old, old - slope / precision, precision, bounds[2 * i], bounds[2 * i + 1])
+        x[i] = step_within(rng, old, old - slope / precision, weight * precision, bounds[2 * i], bounds[2 * i + 1])
         for j in range(i, d):
             y[j] += (x[i] - old) * entry(factor, j, i)
 
 
 def complete(double[:, ::1] rows not None, const double[:, ::1] parameters not None, const int[::1] labels not None,
-             generator):
-    """Draw each row's NaN values, in place, given its others and the Gaussian `parameters[label]`."""
+             generator, const double[::1] df=None):
+    """Draw each row's NaN values, in place, given its others and the Gaussian `parameters[label]`.
+
+    With `df`, which has an entry for each row of parameters, the distributions are multivariate t.
+    """
+    cdef bint is_t = df is not None
+    cdef double variance = 1, own_df
     cdef int j, d = rows.shape[1]
     cdef Py_ssize_t row
     cdef const double* normal
     cdef bitgen_t* rng = bits_of(generator)
     cdef Marginal marginal = Marginal(d)
-    if parameters.shape[1] != 1 + d + packed(d) or len(labels) != len(rows) or (
+    if is_t and len(df) != len(parameters):
+        raise ValueError("the parameters and their degrees of freedom do not match")
+    if parameters.shape[1] < 1 + d + packed(d) or len(labels) != len(rows) or (
             len(labels) and not 0 <= np.min(labels) <= np.max(labels) < len(parameters)):
         raise ValueError("the rows, parameters and labels do not match")
     with nogil:
         for row in range(rows.shape[0]):
             normal = &parameters[labels[row], 1]
-            if marginal.read(&rows[row, 0], 1) == d:
-                draw_normal(d, normal + d, 1, rng, &rows[row, 0])
+            if not marginal.read(&rows[row, 0], 1):
+                continue
+            marginal.distance = 0
+            if marginal.n_missing < d:
+                marginal.measure(normal)
+            if is_t:
+                own_df = df[labels[row]]
+                variance = (own_df + marginal.distance) / (2 * gamma(rng, 0.5 * (own_df + d - marginal.n_missing)))
+            if marginal.n_missing < d:
+                marginal.fill(&rows[row, 0], normal, variance, rng)
+            else:
+                draw_normal(d, normal + d, variance, rng, &rows[row, 0])
                 for j in range(d):
                     rows[row, j] += normal[j]
-            elif marginal.n_missing:
-                marginal.measure(normal)
-                marginal.fill(&rows[row, 0], normal, 1, rng)
 
 
 def covariances(const double[:, ::1] parameters not None, int d):
     """Return Σ for each row of Gaussian parameters."""
-    if parameters.shape[1] != 1 + d + packed(d):
+    if parameters.shape[1] < 1 + d + packed(d):
         raise ValueError("the parameters are not those of a Gaussian in d dimensions")
     result = np.zeros((parameters.shape[0], d, d))
     cdef double[:, :, ::1] out = result

@@ -19,25 +19,25 @@ cdef class Hyperparameters(Move):
 
 
 @cython.final
-cdef class Rounding(Move):
+cdef class Redraw(Move):
     """Draw each cluster's parameters, and given them redraw the latent values of one row in `spacing`.
 
-    Where those values have a prior that is learned, all rows are redrawn in one run out of `spacing`. The prior can
-    then take a step with them integrated out: given so many of them it could hardly move.
+    With `steps_prior`, all rows are redrawn in one run out of `spacing`. The hyperparameters of the latent values' own
+    prior then take a step with those values integrated out: given so many of them, they could hardly move.
     """
 
     cdef public Py_ssize_t spacing
+    cdef bint steps_prior
     cdef double[:, ::1] parameters
 
-    def __init__(self, Py_ssize_t spacing=1):
-        self.spacing, self.parameters = spacing, np.zeros((0, 0))
+    def __init__(self, Py_ssize_t spacing=1, bint steps_prior=False):
+        self.spacing, self.steps_prior, self.parameters = spacing, steps_prior, np.zeros((0, 0))
 
     cdef int run(self, State state) except -1 nogil:
         cdef Py_ssize_t slot, spacing = self.spacing, at = below(state.rng, self.spacing)
         cdef int[TILE] rows
         cdef int lane, count
-        cdef bint steps_prior = state.family.learns_latent_prior and state.n_rows == state.n_total
-        if steps_prior:
+        if self.steps_prior:
             if at:
                 return 0
             spacing = 1
@@ -46,7 +46,7 @@ cdef class Rounding(Move):
                 self.parameters = np.zeros((state.capacity, state.family.n_parameters))
         for slot in range(state.n_clusters):
             state.family.draw(state.cluster(slot), state.rng, &self.parameters[slot, 0])
-        if steps_prior:
+        if self.steps_prior:
             state.family.update_latent_prior(&state.names[0], &state.slot_of[0], &self.parameters[0, 0],
                                              self.parameters.shape[1], state.rng)
         while at < state.n_rows:

@@ -158,7 +158,7 @@ def _fit_to_labels(state: State, signal: StopSignal) -> None:
                 mixture.impute_within(kernel, state.clusters(), labels, state.generator)
                 state.rebuild()
             if kernel.has_rounding:
-                latent.Rounding()(state)
+                latent.Redraw()(state)
             if kernel.learns:
                 latent.Hyperparameters()(state)
             signal.check()
