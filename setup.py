@@ -7,16 +7,24 @@ are chosen at run time (src/numerics/dispatch.h).
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    raise SystemExit(
+        "dpfast cannot be built for a free-threaded Python, which lacks the stable ABI that its modules use. "
+        "Install it in an ordinary build of Python: its chains release the GIL, so they run in parallel there too."
+    )
+
 PACKAGE = "dpfast._core"
 CHECKS = os.environ.get("DPFAST_CHECKS") == "1"
 BUILD = Path("build", "checked" if CHECKS else "release")
 OPTIMISE = ["-O1", "-g1"] if CHECKS else ["-O3", "-g0"]
+GCC_FLAGS = [*OPTIMISE, "-fno-math-errno", "-fno-trapping-math", "-Wno-unused-const-variable"]
 NUMPY_RANDOM = Path(np.__file__).parent / "random" / "lib"
 
 # Declarations are cimported from the package, by our modules and by users' families alike.
@@ -26,18 +34,19 @@ for declaration in [*HEADERS, *Path("src").rglob("*.pxd")]:
 
 
 def extension(name: str, source: Path) -> Extension:
-    draws_variates = name == "variates"
+    is_windows = sys.platform == "win32"
+    libraries = [] if is_windows else ["m"]
+    if name == "variates":  # the one module that calls NumPy's samplers
+        libraries.insert(0, "npyrandom")
     return Extension(
         f"{PACKAGE}.{name}",
         [source.as_posix()],
         depends=HEADERS,
         include_dirs=["src/numerics", np.get_include()],
-        library_dirs=[str(NUMPY_RANDOM)] * draws_variates,
-        libraries=["npyrandom"] * draws_variates + ["m"] * (sys.platform != "win32"),
+        library_dirs=[str(NUMPY_RANDOM)],
+        libraries=libraries,
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=[]
-        if sys.platform == "win32"
-        else [*OPTIMISE, "-fno-math-errno", "-fno-trapping-math", "-Wno-unused-const-variable"],
+        extra_compile_args=[] if is_windows else GCC_FLAGS,
         py_limited_api=True,
     )
 

@@ -1,9 +1,11 @@
+import errno
 import json
 import math
 import os
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +15,7 @@ from scipy import sparse, stats
 
 from dpfast import priors, processes
 from dpfast._data.table import Schema, as_table
+from dpfast._io import files
 from dpfast._io.archive import FORMAT_VERSION, Saved, read, write
 
 
@@ -184,6 +187,7 @@ def test_a_process_killed_while_saving_leaves_the_earlier_file(path):
     script = """
 import sys
 import numpy as np
+from dpfast._io import files
 from dpfast._io.archive import write
 
 def stall(stream, array, **options):
@@ -195,14 +199,59 @@ np.lib.format.write_array = stall
 write(sys.argv[1], "later" * 100_000)
 """
     write(path, "earlier")
-    with subprocess.Popen([sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-        line = child.stdout.readline()
-        child.kill()
-    assert line.strip() == b"half written" and read(path) == "earlier"
+    command = [sys.executable, "-c", script, path]
+    for _ in range(2):
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+            line = child.stdout.readline()
+            child.kill()
+        assert line.strip() == b"half written" and read(path) == "earlier"
+        assert len(os.listdir(path.parent)) == 2  # the latest half-written file, and none before it
+    write(path.with_name("other"), 1)
+    assert len(os.listdir(path.parent)) == 3
+    write(path, "later")
+    assert sorted(os.listdir(path.parent)) == ["other", path.name]
+
+
+def test_a_save_survives_another_to_the_same_path(path):
+    attempts = []
+
+    def interrupted(file):
+        attempts.append(file.write(b"outer"))
+        if len(attempts) == 1:
+            write(path, "inner")
+
+    files.replace(path, interrupted)
+    assert path.read_bytes() == b"outer" and os.listdir(path.parent) == [path.name]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot replace a file that is being replaced")
+def test_threads_may_save_to_one_path(path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda value: write(path, np.full(1000, value)), range(24)))
+    assert len(set(read(path))) == 1 and os.listdir(path.parent) == [path.name]
+
+
+def test_a_read_only_file_is_kept(path):
+    write(path, "precious")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=f"read-only.*{path.name}"):
+        write(path, "other")
+    assert read(path) == "precious" and os.listdir(path.parent) == [path.name]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_saving_needs_no_chmod_and_keeps_a_private_file_private(path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    write(path, 1)
+    path.chmod(0o600)
+    monkeypatch.setattr(os, "chmod", refuse)
+    write(path, 2)
+    assert read(path) == 2 and path.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.skipif(os.name != "posix", reason="POSIX permissions and links")
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
 def test_saving_treats_permissions_and_links_as_open_does(path):
     ordinary, link = path.with_name("ordinary"), path.with_name("link")
     ordinary.touch()

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import dpfast
 
 PACKAGE = Path(dpfast.__file__).parent
@@ -22,6 +24,18 @@ def test_an_unbuilt_tree_says_how_to_build_it(tmp_path):
     command = [sys.executable, "-S", "-c", "import dpfast"]  # -S hides any installed copy
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert "ImportError" in result.stderr and "pip install -e ." in result.stderr
+
+
+def test_a_free_threaded_python_is_refused_before_building(tmp_path):
+    pytest.importorskip("Cython")
+    script = """
+import runpy, sys, sysconfig
+sysconfig.get_config_vars()["Py_GIL_DISABLED"] = 1
+runpy.run_path(sys.argv[1])
+"""
+    command = [sys.executable, "-c", script, Path(__file__).resolve().parents[1] / "setup.py"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.startswith("dpfast cannot be built for a free-threaded Python")
 
 
 def test_types_and_declarations_are_installed():

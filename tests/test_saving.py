@@ -1,12 +1,17 @@
 import copy
 import dataclasses
 import json
+import os
 import pickle
+import platform
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cases import ENUMERABLE, GENERATIVE
+from fixtures.fits import CHECKPOINTS
 from runs import assert_same, awkward, quick, two_groups
 from scipy import stats
 
@@ -183,6 +188,72 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(change, path):
     with pytest.raises(ValueError, match=f"(its|over) {next(iter(change))}.*untouched"):
         quick(**{"data": two_groups(), "checkpoint": path, **change})
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"a": [0.0, 1e12, 3e12], "b": [0.1, 0.5, 0.7]}, {"a": [0.0, 1e12, 3e12], "b": [0.1, 0.5, 0.7 + 1e-15]}),
+        (["a", "b", "a"], ["c", "d", "c"]),
+        ({"a": [0.1, 0.5, 0.7]}, {"b": [0.1, 0.5, 0.7]}),
+        ([0.1, 0.5, 0.7], ["a", "b", "a"]),
+        (np.eye(3, 5), np.eye(3, 5) + 1e-2 * np.eye(3, 5, 4)),
+        (np.eye(3, 5), np.eye(3, 5) + 1),
+    ],
+    ids=["last digit", "categories", "names", "type", "wide", "wide and shifted"],
+)
+def test_any_change_to_the_data_is_refused(first, second, path):
+    quick(first, draws=2, checkpoint=path)
+    with pytest.raises(ValueError, match="its data"):
+        quick(second, checkpoint=path)
+
+
+def test_a_default_may_be_left_out_or_spelled_out(path):
+    quick(two_groups(), draws=2, checkpoint=path)
+    resumed = quick(two_groups(), dpfast.Gaussian(), dpfast.DirichletProcess(), checkpoint=path)
+    assert_same(resumed, quick(two_groups()))
+
+
+def test_a_checkpoint_keeps_its_model_when_a_default_changes(path, monkeypatch):
+    whole, bind = quick(two_groups()), dpfast.Gaussian.bind
+    quick(two_groups(), draws=2, checkpoint=path)
+    monkeypatch.setattr(dpfast.Gaussian, "bind", lambda *arguments: dataclasses.replace(bind(*arguments), kappa=3.0))
+    assert_same(quick(two_groups(), checkpoint=path), whole)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names a kernel for x86-64")
+def test_a_checkpoint_resumes_under_another_blas_kernel(tmp_path):
+    script = """
+import sys
+from fixtures.fits import CHECKPOINTS
+for name, fit in CHECKPOINTS.items():
+    fit.sample(checkpoint=f"{sys.argv[1]}/{name}.npz")
+"""
+    search_path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    environment = os.environ | {"OPENBLAS_CORETYPE": "Nehalem", "PYTHONPATH": search_path}
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script, tmp_path], env=environment, check=True)
+    for name, fit in CHECKPOINTS.items():
+        begun = dpfast.load(tmp_path / f"{name}.npz").log_joint
+        resumed = fit.sample(draws=9, checkpoint=tmp_path / f"{name}.npz").log_joint
+        assert resumed.shape[1] == 9 and np.array_equal(resumed[:, :6], begun)
+
+
+def test_a_relative_checkpoint_stays_where_it_began(tmp_path, monkeypatch):
+    (other := tmp_path / "other").mkdir()
+    (other / "run.npz").write_text("precious")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(notices.ProgressBar, "add", lambda bar, count: os.chdir(other))
+    posterior = quick(two_groups(), checkpoint="run.npz")
+    assert Path.cwd() == other and (other / "run.npz").read_text() == "precious"
+    assert_same(dpfast.load(tmp_path / "run.npz"), posterior)
+
+
+def test_a_read_only_checkpoint_may_be_read_but_not_lengthened(path):
+    posterior = quick(two_groups(), checkpoint=path)
+    path.chmod(0o444)
+    assert_same(quick(two_groups(), checkpoint=path), posterior)
+    with pytest.raises(PermissionError, match="read-only"):
+        quick(two_groups(), draws=30, checkpoint=path)
 
 
 def test_a_checkpoint_never_overwrites_a_foreign_file(path):
