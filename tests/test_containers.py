@@ -304,6 +304,8 @@ def test_bins_come_back_as_bins_in_their_order(saved):
     table = as_table(bins)
     assert table.levels("age") == ("(0, 5]", "(10, 50]", "(50, 100]")
     assert_same(saved(table.schema).build({"age": table.column("age").decoded()}), bins)
+    in_arrow = as_table(pa.table(bins.to_frame()))
+    assert in_arrow.codes("age", in_arrow.levels("age")).tolist() == [1, 0, 2]
 
 
 def test_arrow_chunks_may_each_have_their_own_dictionary_and_a_null_in_it():

@@ -55,13 +55,6 @@ def read(data: Any, argument: str, wanted: Collection[Name] | None = None) -> Co
     return Contents(columns, tuple(keys), False, data)
 
 
-def build(columns: Mapping[Name, np.ndarray], container: str, flat: bool) -> Any:
-    """Put columns in a kind of container."""
-    from dpfast._data import output
-
-    return output.build(columns, container, flat, {}, list(columns), None)
-
-
 def _keys(keys: Collection[Any], argument: str, wanted: Collection[Name] | None) -> dict[Name, Any]:
     """Map the name that we use for each wanted column to the container's own key."""
     names = [name_of(key) for key in keys]

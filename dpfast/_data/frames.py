@@ -4,7 +4,7 @@ narwhals does the reading. The libraries are called directly only for what it la
 Arrow's record batches, and the categories and codes of a categorical column.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -150,9 +150,11 @@ def _unified(dictionary: Any) -> tuple[list[Any], np.ndarray]:
     for chunk in dictionary.chunks:
         if previous is None or not chunk.dictionary.equals(previous):
             previous = chunk.dictionary
+            # Records, such as the intervals of pandas.cut, are read as their text.
+            values = [value if isinstance(value, Hashable) else str(value) for value in previous.to_pylist()]
             found = [
                 -1 if value is None or value != value else positions.setdefault(value, len(positions))
-                for value in previous.to_pylist()
+                for value in values
             ]
             recoded = np.array([*found, -1], np.int32)
         parts.append(recoded[chunk.indices.cast("int64").fill_null(-1).to_numpy()])
