@@ -119,7 +119,7 @@ def test_probabilities_list_every_category_in_order(is_new):
 
 
 def test_memory_does_not_grow_as_holes_times_categories():
-    rng, n_rows, n_categories = np.random.default_rng(0), 10_000, 4000
+    rng, n_rows, n_categories = np.random.default_rng(0), 30_000, 5000
     code = pd.Categorical(np.where(rng.random(n_rows) < 0.5, np.nan, rng.integers(n_categories, size=n_rows)))
     fit = dpfast.sample({"x": rng.normal(size=n_rows), "code": code}, draws=10, warmup=10, chains=1, rng=0)
     tracemalloc.start()
@@ -127,7 +127,7 @@ def test_memory_does_not_grow_as_holes_times_categories():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert not result.data["code"].isna().any()
-    assert peak < 8 * code.isna().sum() * len(code.categories) / 2
+    assert peak < 8 * code.isna().sum() * len(code.categories) / 4
 
 
 def test_the_mean_of_booleans_is_a_chance_and_the_filled_value_a_boolean():

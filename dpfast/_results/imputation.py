@@ -127,7 +127,7 @@ def _complete_fitted(draws: Draws, fewest: int, holes: ByName) -> Iterator[Compl
     counts = mixtures.counts[chosen]
     starts = counts.cumsum() - counts
     atoms = mixtures.draw(np.arange(counts.sum()) + np.repeat(mixtures.starts[chosen] - starts, counts), rng)
-    for part in _runs(holes, CHUNK_CELLS // (len(chosen) * len(model.kinds))):
+    for part in _runs(holes, EFFORT_VALUES // (len(chosen) * len(model.kinds))):
         labels = np.array([draws.labels(key)[part] for key in draws.snapshot_keys])[chosen].T + starts
         copies = take(draws.problem.rows, part.repeat(len(chosen)))
         columns = model.simulate(copies, atoms, labels.ravel(), rng, fresh=False)
