@@ -127,7 +127,8 @@ def _complete_fitted(draws: Draws, fewest: int, holes: ByName) -> Iterator[Compl
     counts = mixtures.counts[chosen]
     starts = counts.cumsum() - counts
     atoms = mixtures.draw(np.arange(counts.sum()) + np.repeat(mixtures.starts[chosen] - starts, counts), rng)
-    for part in _runs(holes, EFFORT_VALUES // (len(chosen) * len(model.kinds))):
+    values_at_a_time = CHUNK_CELLS if model.categories else EFFORT_VALUES  # a category takes more room to draw
+    for part in _runs(holes, values_at_a_time // (len(chosen) * len(model.kinds))):
         labels = np.array([draws.labels(key)[part] for key in draws.snapshot_keys])[chosen].T + starts
         copies = take(draws.problem.rows, part.repeat(len(chosen)))
         columns = model.simulate(copies, atoms, labels.ravel(), rng, fresh=False)
