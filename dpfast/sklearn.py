@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 import dpfast
 from dpfast._common import checks
+from dpfast._results.simulation import rows_from
 
 __all__ = ["DirichletProcessMixture"]
 
@@ -19,12 +20,13 @@ _FAMILIES = {"full": (dpfast.Gaussian, "covariance"), "diag": (dpfast.DiagonalGa
 class DirichletProcessMixture(DensityMixin, BaseEstimator):
     """A Gaussian mixture that finds its own number of clusters, to use in place of `BayesianGaussianMixture`.
 
-    NaN is a missing value. The clusters' prior is learned, so the columns need no scaling.
+    NaN is a missing value. The clusters' prior is learned, so the columns need no scaling. A cluster is a group,
+    which may hold several Gaussian components; with `n_components`, it is one component.
 
     Parameters
     ----------
     n_components : int, optional
-        The most clusters, under `dpfast.FiniteDirichlet`. By default there is no limit.
+        The most components, under `dpfast.FiniteDirichlet`. By default there is no limit.
     covariance_type : {"full", "diag"}
     weight_concentration_prior : float or dpfast.priors.Gamma, optional
         The concentration α. By default it is learned.
@@ -39,12 +41,13 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
     Attributes
     ----------
     weights_ : ndarray of shape (K,)
-        Posterior means, as are the next two, for the K clusters of the estimated partition, the largest first.
+        Posterior means, as are the next two, for the K clusters, the largest first. Any outliers make up the last.
     means_ : ndarray of shape (K, d)
+        The mean of all a cluster's rows, and next their covariance. `score_samples` and `sample` use its components.
     covariances_ : ndarray of shape (K, d, d), or (K, d) for "diag"
     n_components_ : int
     labels_ : ndarray of shape (n,)
-        The estimated partition. It may differ from ``predict(X)`` at rows between clusters.
+        Each fitted row's likeliest cluster. It may differ from ``predict(X)`` at rows between clusters.
     posterior_ : dpfast.Posterior or dpfast.Approximation
     """
 
@@ -86,7 +89,7 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
         clustering = self.posterior_.clustering()
         self.labels_, self.n_components_ = np.array(clustering.labels), clustering.n_clusters
         self.weights_, self.means_, self.covariances_ = (
-            clustering.parameters[name].mean for name in ("weight", "mean", spread)
+            np.array(clustering.parameters[name]) for name in ("weight", "mean", spread)
         )
         return self
 
@@ -114,19 +117,19 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
         return float(self.score_samples(X).mean())
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Draw rows, and their clusters in order, from the mixture of `weights_`, `means_` and `covariances_`."""
+        """Draw rows, and their groups in order. Each group has its share of `weights_`, and its fitted shape."""
         check_is_fitted(self)
         n_samples = checks.integer(n_samples, "n_samples", 1, 2**31 // self.n_features_in_)
-        rng = check_random_state(self.random_state)
-        counts, parts = rng.multinomial(n_samples, self.weights_), []
-        for count, mean, covariance in zip(counts, self.means_, self.covariances_, strict=True):
-            sd = np.sqrt(covariance if covariance.ndim == 1 else covariance.diagonal())
-            if covariance.ndim == 1:
-                parts.append(rng.normal(mean, sd, (count, len(sd))))
-            else:  # through the correlations, so that columns in unlike units keep their digits
-                unit = np.where(sd > 0, sd, 1)
-                parts.append(mean + sd * rng.multivariate_normal(0 * sd, covariance / np.outer(unit, unit), count))
-        return np.concatenate(parts), np.repeat(np.arange(len(counts)), counts)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        clustering = self.posterior_.clustering()
+        mixtures, matching = clustering.mixtures, clustering.matching
+        counts, components = rng.multinomial(n_samples, self.weights_), []
+        for group, count in enumerate(counts):
+            members = matching.members(group)
+            components.append(rng.choice(members, count, p=mixtures.sizes[members] / mixtures.sizes[members].sum()))
+        columns = rows_from(mixtures, np.concatenate(components), rng)
+        rows = np.column_stack([columns[name] for name in mixtures.schema.names])
+        return rows, np.repeat(np.arange(len(counts)), counts)
 
     def _process(self) -> dpfast.processes.Process:
         alpha = self.weight_concentration_prior

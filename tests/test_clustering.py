@@ -68,9 +68,9 @@ def with_partitions(fit, partitions):
 
 def test_draws_that_split_or_merge_a_cluster_do_not_drag_it():
     fit = dpfast.sample(APART, FIXED, draws=200, chains=1, rng=0)
-    clean = with_partitions(fit, [GROUPS]).clustering().parameters
+    clean = with_partitions(fit, [GROUPS]).clustering("vi").parameters
     split, merged = np.where(APART < -5, 2, GROUPS), np.zeros(100)
-    clustering = with_partitions(fit, [GROUPS, 1 - GROUPS, split, merged, GROUPS]).clustering()
+    clustering = with_partitions(fit, [GROUPS, 1 - GROUPS, split, merged, GROUPS]).clustering("vi")
     np.testing.assert_array_equal(clustering.labels, GROUPS)
     for name, interval in clustering.parameters.items():
         np.testing.assert_allclose([interval.lower, interval.upper], [clean[name].lower, clean[name].upper], rtol=0.05)
@@ -148,7 +148,7 @@ def test_hyperparameters(blurred):
     shapes = {name: draws.shape for name, draws in fit.hyperparameters.items()}
     assert shapes == {"alpha": (4, 150), "kappa": (4, 150), "scale": (4, 150, 2, 2)}
     np.testing.assert_array_equal(fit.hyperparameters["alpha"], fit.alpha)
-    assert fit.hyperparameters["kappa"][-1, -1] == fit._run.chains[-1]._state.family.get_hyper()[0]
+    assert fit.hyperparameters["kappa"][-1, -1] == fit._run.chains[-1].state.family.get_hyper()[0]
     with pytest.raises(KeyError, match="kappa"):
         fit.hyperparameters["dof"]
 
@@ -156,7 +156,7 @@ def test_hyperparameters(blurred):
 def test_extending_a_pickled_posterior_equals_one_run(blurred):
     x, whole = blurred
     fit = pickle.loads(pickle.dumps(dpfast.sample(x, draws=50, rng=0)))
-    early, kept = fit.clustering(), fit.partitions
+    early, kept = fit.clustering("vi"), fit.partitions
     assert fit.extend(100) is fit
     np.testing.assert_array_equal(fit.partitions, whole.partitions)
     np.testing.assert_array_equal(fit.density(x).lower, whole.density(x).lower)

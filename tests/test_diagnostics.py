@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import warnings
@@ -9,8 +10,7 @@ from runs import quick, two_groups
 import dpfast
 from dpfast._common.text import interval
 from dpfast._mcmc.run import Run
-from dpfast._results import convergence
-from dpfast._results.diagnostics import _scores
+from dpfast._results.diagnostics import scores
 from dpfast._results.posterior import Posterior
 
 
@@ -57,18 +57,19 @@ def test_a_slow_but_trivial_drift_is_no_problem():
     posterior = quick(two_groups(20_000), draws=19, warmup=None)
     with warnings.catch_warnings(action="error"):
         posterior.extend(81)
-    for offset, record in enumerate(posterior._run.records):
+    run = posterior._run
+    for offset, record in enumerate(run.records):
         record.trace.entropy[:] = 0.69 + np.linspace(0, 0.01, 100) + 0.01 * offset
-    found = posterior.diagnostics()
+    found = Posterior(run).diagnostics()
     assert found.rhat["entropy"] > 2 and found.converged and "take more draws" in str(found)
-    posterior._run.records[0].trace.entropy[:] += 0.3
-    assert "entropy" in convergence.assess(posterior._run).problems[0]
+    run.records[0].trace.entropy[50:] += 0.3
+    assert "entropy" in Posterior(run).diagnostics().problems[0]
 
 
-def test_sampling_and_summarising_import_nothing_heavy():
+def test_sampling_and_clustering_import_nothing_heavy():
     code = (
-        "import sys, dpfast; dpfast.sample([0.1, 0.5, 3.2], draws=30).summary(); "
-        "print({'arviz_stats', 'scipy.stats', 'matplotlib', 'tqdm'} & set(sys.modules))"
+        "import sys, dpfast; dpfast.sample([0.1, 0.5, 3.2], draws=30).clustering().parameters; "
+        "print({'arviz_stats', 'scipy.stats', 'matplotlib', 'tqdm', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
@@ -81,11 +82,11 @@ def test_acceptance_rates_count_every_proposal():
 
 
 def test_scores_of_constant_and_tiny_traces():
-    assert np.isnan(_scores(np.ones((4, 50)))).all()
-    assert _scores(np.repeat([[1.0], [2.0]], 50, axis=1)) == (np.inf, 2, 2)
+    assert np.isnan(scores(np.ones((4, 50)))).all()
+    assert scores(np.repeat([[1.0], [2.0]], 50, axis=1)) == (np.inf, 2, 2)
     walk = np.random.default_rng(0).normal(size=(4, 100)).cumsum(axis=1)
-    assert _scores(2.0**-70 * walk) == _scores(walk)
-    assert _scores(walk[:1])[0] > 1.2
+    assert scores(2.0**-70 * walk) == scores(walk)
+    assert scores(walk[:1])[0] > 1.2
 
 
 @pytest.mark.filterwarnings(r"ignore:\s*ArviZ:FutureWarning")
@@ -101,10 +102,14 @@ def test_arviz_reads_the_same_draws_and_gives_the_same_scores(healthy):
     assert found.converged and not found.problems
 
 
-def test_the_summary_keeps_the_estimate_apart_from_the_count(healthy):
+def test_the_summary_leads_with_the_groups(healthy):
     text = str(healthy.summary())
     assert healthy.family.description in text and "2 continuous" in text and "agree" in text
-    assert text.index("Estimated clustering: 2 clusters") < text.index("Posterior of the number of clusters")
+    assert text.startswith("2 groups in 100 rows") and "number of components" in text
+    weight, found = healthy.clustering().parameters["weight"], healthy.diagnostics()
+    assert f"{100 * weight.mean[0]:.1f}% [{100 * weight.lower[0]:.1f}, {100 * weight.upper[0]:.1f}]" in text
+    alpha = next(line for line in text.splitlines() if line.split()[:1] == ["alpha"])
+    assert alpha.split()[-2:] == [f"{found.rhat['alpha']:.2f}", f"{found.ess_bulk['alpha']:,.0f}"]
     assert interval(*(part[0, 1] for part in vars(healthy.clustering().parameters["mean"]).values())) in text
 
 
@@ -134,24 +139,23 @@ def test_intervals_show_the_digits_that_matter():
     assert interval(-1e-9, -0.5, 0.5) == "0.00 [-0.50, 0.50]"
 
 
-def test_the_summary_says_where_the_estimate_would_mislead():
+def summary(*model):
+    return " ".join(str(dpfast.sample(*model, draws=200, chains=2, rng=0).summary()).split())
+
+
+def test_the_summary_says_when_a_group_holds_unlike_components():
     rng = np.random.default_rng(0)
-
-    def summary(*model):
-        return " ".join(str(dpfast.sample(*model, draws=200, chains=2, rng=0).summary()).split())
-
-    hidden = summary(rng.binomial(9, rng.beta(3, 3, 100)), dpfast.Binomial(trials=9), dpfast.DirichletProcess(2.0))
-    assert "overlap too much" in hidden
+    text = summary(rng.binomial(20, rng.uniform(0.2, 0.8, 300)), dpfast.Binomial(trials=20))
+    low, high = map(float, re.search(r"different parameters.*? runs from ([\d.]+) to ([\d.]+\d)", text).groups())
+    assert text.startswith("1 group") and 0.1 < low < 0.33 and 0.67 < high < 0.9  # the truth is 0.23 to 0.77
     plain = summary(rng.normal(size=200) + np.repeat([0, 12], 100))
-    assert "overlap too much" not in plain and "no match" not in plain and "agree in substance" in plain
+    assert "different parameters" not in plain and "agree in substance" in plain
 
 
-def test_the_summary_names_clusters_that_are_only_doubtful_rows(reference):
+def test_rows_in_doubt_make_no_groups_of_their_own(reference):
     posterior = dpfast.sample(reference("eye_tracking"), dpfast.Poisson(), draws=400, rng=0)
-    clustering = posterior.clustering()
-    doubtful = np.flatnonzero(clustering.probabilities.max(axis=0) < 0.3)
-    assert len(doubtful) > 1
-    assert f"no match for clusters {', '.join(map(str, doubtful))}:" in " ".join(str(posterior.summary()).split())
+    assert np.sum(posterior.clustering("vi").probabilities.max(axis=0) < 0.3) > 1
+    assert np.all(posterior.clustering().probabilities.max(axis=0) > 0.5)
 
 
 @pytest.mark.parametrize(("slope", "word"), [(0.3, "rising"), (-0.3, "falling")])

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpfast._common.notices import ProgressBar
-from dpfast._distributed import estimate, subsample
 from dpfast._distributed.blocks import Blocks
 from dpfast._distributed.coordinator import ChainSummary, Coordinator
 from dpfast._distributed.shard import generator
@@ -20,10 +19,7 @@ from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.record import SPARE_CLUSTERS, Record, snapshot_budget, stride_for
 from dpfast._mcmc.run import check_memory
 from dpfast._mcmc.trace import TRACE_COLUMNS, Trace, trace_row
-from dpfast._results import convergence
-from dpfast._results.clustering import Matching
-from dpfast._results.draws import Draws
-from dpfast._results.mixtures import Snapshot, spread
+from dpfast._results.mixtures import Snapshot
 
 COPY_SECONDS = 10.0  # at least, between copies of the labels; when they are made has no effect on the draws
 COPY_SHARE = 0.03  # of the time, at most
@@ -51,8 +47,6 @@ class DistributedRun:
     thin: int
     restore_point: RestorePoint | None = None
     records: list[Record] = field(default_factory=list)
-    compared: np.ndarray | None = None
-    estimates: dict[str, tuple[Matching, np.ndarray]] = field(default_factory=dict)  # by loss, with the sizes
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"held": None, "restore_point": None}
@@ -61,8 +55,8 @@ class DistributedRun:
     def blocks(self) -> Blocks:
         if self.held is None or self.held.client.status != "running":
             raise RuntimeError(
-                "this needs the rows, and the Dask client that held them is gone: call clustering() and summary() "
-                "before closing it or pickling the result, and label rows afterwards with predict(x)"
+                "this needs the rows, and the Dask client that held them is gone: ask for each clustering, or save "
+                "the result, before closing it, and label rows afterwards with predict(x)"
             )
         return self.held
 
@@ -77,18 +71,8 @@ class DistributedRun:
     def proposals(self) -> np.ndarray:
         return np.zeros(4, np.int64)
 
-    def distances(self) -> np.ndarray:
-        if self.compared is None:
-            kept, blocks = list(self.records[0].snapshots), self.blocks
-            chosen = [kept[at] for at in spread(len(kept), min(convergence.COMPARED_DRAWS, len(kept)))]
-            draws, chains = Draws(self), range(min(len(self.chains), convergence.MAX_COMPARED))  # type: ignore[arg-type]
-            snapshots = [draws.mixtures_at([(chain, at) for at in chosen]).snapshots for chain in chains]
-            sample = blocks.on_worker(subsample.joined, blocks.each(estimate.probe, self.problem, None))
-            self.compared = blocks.on_worker(estimate.distances, sample, self.problem, snapshots).result()
-        return self.compared
-
-    def advance(self, draws: int, threads: int | None, progress: bool) -> None:
-        """Add draws, or after Ctrl-C as many as were made."""
+    def advance(self, draws: int, threads: int | None, progress: bool) -> bool:
+        """Add draws. After Ctrl-C keep those that were made, and return false."""
         total, finished = self.n_draws + draws, True
         coordinator = Coordinator(self.problem, self.chains, len(self.blocks.futures), self.warmup)
         check_memory(replace(self.problem, n_rows=0), len(self.chains), total, None, 8 * coordinator.kernel.n_hyper)
@@ -120,8 +104,8 @@ class DistributedRun:
         except KeyboardInterrupt:
             finished = False
         finally:
-            self.records, self.compared, self.estimates = buffer.records(), None, {}
-        convergence.conclude(self, total, finished)  # type: ignore[arg-type]
+            self.records = buffer.records()
+        return finished
 
     def _go_on(
         self,

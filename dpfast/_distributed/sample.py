@@ -14,6 +14,7 @@ from dpfast._distributed.run import DistributedRun
 from dpfast._mcmc.parallel import default_anchors
 from dpfast._mcmc.run import Driver
 from dpfast._mcmc.schedule import checked_moves
+from dpfast._results.posterior import concluded
 from dpfast.moves import ParallelGibbs
 
 DEFAULT_WARMUP = 100
@@ -55,8 +56,8 @@ def sample(
     block = len(blocks.rows[-1])
     share = min(1, move.anchors / problem.n_rows) if move.anchors else default_anchors(block) / block
     run = DistributedRun(problem, blocks, chains, starts, share, DEFAULT_WARMUP if warmup is None else warmup, thin)
-    run.advance(draws, threads, shown)
-    return DistributedPosterior(run)  # type: ignore[arg-type]
+    finished = run.advance(draws, threads, shown)
+    return concluded(DistributedPosterior(run), draws, finished)
 
 
 def _client() -> Any:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dpfast._common import __version__
 from dpfast._results.convergence import TRACES
-from dpfast._results.summary import entry_names
-
-if TYPE_CHECKING:
-    from dpfast._results.posterior import Posterior
+from dpfast._results.naming import entry_names
+from dpfast._results.sampled import SampledFindings
 
 
-def to_arviz(posterior: Posterior) -> Any:
+def to_arviz(findings: SampledFindings) -> Any:
     """Return an `InferenceData` under ArviZ 0.23, and an `xarray.DataTree` under 1.x."""
     try:
         import arviz
@@ -22,10 +20,10 @@ def to_arviz(posterior: Posterior) -> Any:
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install 'dpfast[arviz]'") from error
 
-    draws = {name: getattr(posterior, name) for name in TRACES}
-    draws |= posterior.hyperparameters
+    draws = {name: findings.draws.trace(name) for name in TRACES}
+    draws |= findings.hyperparameters
     chains, count = draws["entropy"].shape
-    model = posterior._run.problem.model
+    model = findings.problem.model
     indices = {"chain": np.arange(chains), "draw": np.arange(count)}
     variables, columns = {}, {}
     for name, values in draws.items():

@@ -86,6 +86,6 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
     def log_ends(kernel: Family) -> np.ndarray:
         return ends(np.maximum(stack.log_each(kernel), -1e300), level)
 
-    for part, logs in mixtures.in_chunks(log_ends, table, count, len(drawn.atoms)):
+    for part, logs in mixtures.in_chunks(log_ends, mixtures.model.encode(table), count, len(drawn.atoms)):
         bounds[:, part] = np.exp(logs + log_jacobian[part])
     return Interval(mean, *bounds)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,29 +10,67 @@ from dpfast._common import checks
 from dpfast._results import bands, response, simulation
 from dpfast._results import columns as _columns
 from dpfast._results.clustering import Clustering
+from dpfast._results.findings import Findings
 from dpfast._results.interval import Interval, checked_level
-from dpfast._results.mixtures import MAX_CELLS, Mixtures, check_cells
-from dpfast.partitions import Loss, _check_loss
+from dpfast._results.matching import Matching
+from dpfast._results.membership import ScoredRows
+from dpfast._results.mixtures import MAX_CELLS, Mixtures
+from dpfast._results.summary import Summary, summarise
+from dpfast.families._base import Model
+from dpfast.partitions import Loss
+from dpfast.processes import Process
 
 
-class Answers(ABC):
-    """A fitted mixture. A subclass supplies its snapshots and its clustering."""
+class Answers:
+    """A fitted mixture. A subclass supplies `_findings`, and may replace them whole while others are answering."""
 
-    _clusterings: dict[str, Any]
+    _findings: Findings
 
     @property
-    @abstractmethod
-    def _mixtures(self) -> Mixtures: ...
+    def _mixtures(self) -> Mixtures:
+        return self._findings.mixtures
 
-    @abstractmethod
-    def clustering(self, loss: Loss = "vi") -> Clustering: ...
+    @property
+    def family(self) -> Model:
+        """The family, with all that was derived from the data."""
+        return self._findings.problem.model
 
-    def _clustering(self, loss: Loss, estimate: Callable[[], Clustering]) -> Any:
-        """Return the clustering for this loss, estimating it only once."""
-        _check_loss(loss)
-        if loss not in self._clusterings:
-            self._clusterings[loss] = estimate()
-        return self._clusterings[loss]
+    @property
+    def process(self) -> Process:
+        """The prior on partitions."""
+        return self._findings.problem.process
+
+    @property
+    def n_groups(self) -> np.ndarray:
+        """The number of groups in draws spread over each chain, (chains, up to 200 in all). Outliers do not count."""
+        return self._findings.n_groups.copy()
+
+    def clustering(self, loss: Loss | None = None, *, k: int | None = None) -> Clustering:
+        """Sort the rows into groups: one component, or several that run into each other.
+
+        Under `FiniteDirichlet` and `MixtureOfFinite`, which are chosen for their components, it gives `components`.
+
+        Parameters
+        ----------
+        loss : {"vi", "binder"}, optional
+            Instead, search the components' partitions for the one of least expected loss. See `dpfast.partitions`.
+        k : int, optional
+            Give this many groups, by cutting the tree of `dpfast.plot.tree` higher or lower.
+
+        Returns
+        -------
+        Clustering
+            With `labels`, `sizes`, `outliers`, `probabilities`, `parameters` and `to_frame`.
+        """
+        return self._findings.clustering(loss, k)
+
+    def components(self) -> Clustering:
+        """Sort the rows into the mixture's components, keeping apart those that overlap."""
+        return self._findings.at_level("components")
+
+    def summary(self) -> Summary:
+        """Return a report to print: the groups, how sure they are, whether the chains agree, and the model."""
+        return summarise(self._findings)
 
     def log_density(self, x: Any) -> np.ndarray:
         """Return the log posterior predictive density of each row, the chance of a new cluster included.
@@ -48,7 +84,8 @@ class Answers(ABC):
         -------
         ndarray of shape (m,)
         """
-        return self._mixtures.log_density(self._mixtures.schema.match(x))
+        mixtures = self._mixtures
+        return mixtures.log_density(mixtures.schema.match(x))
 
     def density(self, x: Any, level: float = 0.95, columns: Any = None) -> Interval:
         """Return the density at each row, with a pointwise credible band from draws of the random mixture.
@@ -68,26 +105,26 @@ class Answers(ABC):
         level = checked_level(level)
         return bands.density(*_columns.marginal(self._mixtures, x, columns), level)
 
-    def predict_proba(self, x: Any, loss: Loss = "vi") -> np.ndarray:
-        """Return the chance that each new row joins each cluster of ``clustering(loss)``, given that it joins one.
+    def predict_proba(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> np.ndarray:
+        """Return the chance that each new row joins each cluster of ``clustering(loss, k=k)``, if it joins one.
 
         Returns
         -------
         ndarray of shape (m, K)
             Rows sum to 1.
         """
-        table, clustering = self._mixtures.schema.match(x), self.clustering(loss)
-        check_cells(table.n_rows, clustering.n_clusters)
-        result = np.empty((table.n_rows, clustering.n_clusters))
-        for part, chances in self._mixtures.memberships(table, clustering._matching.owners, clustering.n_clusters):
-            result[part] = chances
-        return result
+        rows, matching = self._new_rows(x, loss, k)
+        return rows.probabilities(matching)
 
-    def predict(self, x: Any, loss: Loss = "vi") -> np.ndarray:
-        """Return the likeliest cluster of ``clustering(loss)`` for each new row, as an array of shape (m,)."""
-        table, clustering = self._mixtures.schema.match(x), self.clustering(loss)
-        parts = self._mixtures.memberships(table, clustering._matching.owners, clustering.n_clusters)
-        return np.concatenate([chances.argmax(axis=1) for _, chances in parts])
+    def predict(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> np.ndarray:
+        """Return the likeliest cluster of ``clustering(loss, k=k)`` for each new row, as an array of shape (m,)."""
+        rows, matching = self._new_rows(x, loss, k)
+        return rows.likeliest(matching)
+
+    def _new_rows(self, x: Any, loss: Loss | None, k: int | None) -> tuple[ScoredRows, Matching]:
+        rows = self.family.encode(self._findings.problem.schema.match(x))
+        clustering = self.clustering(loss, k=k)
+        return ScoredRows(clustering.mixtures, rows), clustering.matching
 
     def predict_response(self, x: Any, level: float = 0.95) -> Interval:
         """Predict the response of a `dpfast.Regression` from the other columns.
@@ -120,5 +157,15 @@ class Answers(ABC):
         array, data frame or sparse matrix
             Of the kind that the data came in.
         """
-        n = checks.integer(n, "n", 1, MAX_CELLS // len(self._mixtures.schema.names))
-        return _columns.contained(self._mixtures.schema, simulation.new_rows(self._mixtures, n, checks.generator(rng)))
+        mixtures = self._mixtures
+        n = checks.integer(n, "n", 1, MAX_CELLS // len(mixtures.schema.names))
+        return mixtures.schema.build(simulation.new_rows(mixtures, n, checks.generator(rng)))
+
+
+def findings_of(result: Any) -> Findings:
+    """Return what lies behind a result's answers, for dpfast's own front ends."""
+    if not isinstance(result, Answers):
+        raise TypeError(
+            f"posterior must be a result of dpfast.sample or dpfast.variational, not {type(result).__name__}"
+        )
+    return result._findings

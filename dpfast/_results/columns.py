@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,3 @@ def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
     columns = model.decode(rows)
     absent = [name for name in schema.names if name not in columns]
     return Schema(schema.names, True, False).match(columns, "data", absent)
-
-
-def contained(schema: Schema, columns: Mapping[Name, np.ndarray]) -> Any:
-    """Return new rows in the order, the kind of container and the types that the data came in."""
-    return schema.build(columns)

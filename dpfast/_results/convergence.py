@@ -1,9 +1,11 @@
-"""The quick check, after every run, that the chains agree in substance.
+"""The quick check, after every run, that the chains give the same answers.
 
-R-hat alone would cry wolf. With many rows, traces move so little within a chain that a harmless slow drift
-(one small cluster coming and going) sends it far above 1. So a trace counts against a run only when the
-halves of the chains also differ by an amount that matters. Partitions are compared as well, since two chains
-can have the same traces and different clusters.
+Chains may tile a curved group with different components, and their traces then differ while the groups and the
+density do not. So the check compares the answers themselves: which rows are together, each group's weight, and how
+well the density fits. Traces are used only to see whether a chain is still on its way.
+
+R-hat alone would cry wolf. With many rows a quantity moves so little within a chain that a harmless difference
+sends R-hat far above 1. So a difference counts only when it is also large enough to matter.
 """
 
 from __future__ import annotations
@@ -14,19 +16,31 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dpfast import partitions
-from dpfast._common.notices import warn
-from dpfast._results.mixtures import spread
+from dpfast._common.text import listed
+from dpfast._results.matching import Matching
+from dpfast._results.membership import ScoredRows
+from dpfast._results.mixtures import Mixtures, spread
+from dpfast.families._base import take
 
 if TYPE_CHECKING:
-    from dpfast._mcmc.run import Run
+    from dpfast._results.draws import Draws
+    from dpfast._results.sampled import SampledFindings
 
 TRACES = "n_clusters", "entropy", "log_joint"  # what every run has, and no relabelling changes
 MIN_DRAWS = 20  # fewer say nothing either way
-MAX_RHAT = 1.3
-MIN_TREND = 0.05  # nats
+MAX_RHAT = 1.3  # runs of draws then differ by nearly as much as the draws within one
 MAX_COMPARED = 16  # chains whose partitions are compared, pair by pair
 COMPARED_DRAWS = 6  # of each chain; up to four times as many on few rows, where single draws vary most
 COMPARED_ROWS = 1000
+SCORED_ROWS = 256  # on which the chains' densities are compared
+MAX_NAMED = 3  # groups whose weights a warning quotes
+
+# The least differences that matter.
+MATERIAL_WEIGHT = 0.03
+MATERIAL_BITS = 0.1  # as when 1.3% of the rows change between two large groups
+MATERIAL_RATIO = 1.25  # of the distance between chains to that within one
+MATERIAL_NATS = 0.1  # for each row: a density 10% higher
+MATERIAL_TREND = 0.05  # nats of entropy, where every chain moves the same way
 
 
 class ConvergenceWarning(UserWarning):
@@ -35,57 +49,46 @@ class ConvergenceWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    distances: np.ndarray  # (chains, chains): the mean VI, in bits, between a draw of one and another of the other
+    compared: np.ndarray  # (chains, draws, rows): the components of a few draws, on a sample of the rows
+    group_distances: np.ndarray  # (chains, chains): the mean VI, in bits, between the groups of two of those draws
     problems: tuple[str, ...]
 
 
-def conclude(run: Run, wanted: int, finished: bool) -> None:
-    """Warn if Ctrl-C cut a run short, or if its chains disagree."""
-    if not run.n_draws:
-        warn("interrupted before the first draw: there is nothing to return")
-        raise KeyboardInterrupt
-    if not finished:
-        warn(f"interrupted: returning the {run.n_draws:,} of {wanted:,} draws a chain made so far")
-    elif problems := assess(run).problems:
-        warn(verdict(problems, run), ConvergenceWarning)
+def assess(findings: SampledFindings) -> Assessment:
+    draws, grouping = findings.draws, findings.grouping(findings.default_level)
+    compared = findings.ask(_compared_partitions)
+    between = distances(grouping.owners[compared])
+    if draws.n_draws < MIN_DRAWS:
+        return Assessment(compared, between, ())
+    problems = _partition_problems(between)
+    if _weight_problems(draws.grouped, Matching(grouping.owners, grouping.pooled, grouping.n_groups)):
+        # Label the rows only now, so that the groups are named by the numbers that the user will see.
+        problems += _weight_problems(draws.grouped, findings.clustering().matching)
+    if len(draws.records) > 1 and _differ(draws.trace("log_joint"), MATERIAL_NATS * draws.problem.n_rows):
+        problems += _density_problems(findings.ask(_log_densities))
+    return Assessment(compared, between, (*problems, *_drift_problems(draws, compared)))
 
 
-def assess(run: Run) -> Assessment:
-    # A run whose labels stay on other machines measures its chains' distances there.
-    between = run.distances() if hasattr(run, "distances") else distances(compared_partitions(run))
-    if run.n_draws < MIN_DRAWS:
-        return Assessment(between, ())
-    return Assessment(between, (*_partition_problems(between), *_trace_problems(run, between)))
-
-
-def verdict(problems: tuple[str, ...], run: Run) -> str:
-    """Say how the run went and, if badly, what to do."""
-    several = len(run.chains) > 1
-    if run.n_draws < MIN_DRAWS:
+def verdict(problems: tuple[str, ...], draws: Draws) -> str:
+    """Say how the run went and, if badly, which answers are in doubt and what to do."""
+    several = len(draws.records) > 1
+    if draws.n_draws < MIN_DRAWS:
         return f"Under {MIN_DRAWS} draws are too few to judge convergence."
-    if not problems and (trend := _shared_trend(run)):
+    if problems and several:
+        return (
+            f"The chains disagree: {'; '.join(problems)}. The intervals of clustering().parameters allow for this. "
+            "Sample for longer with extend(). If they still disagree, the posterior has several modes: "
+            "raise chains to weigh them better, or try a family that suits the data."
+        )
+    if problems:
+        return f"The chain has not settled: {'; '.join(problems)}. Sample for longer with extend(), and raise chains."
+    if trend := _shared_trend(draws):
         return f"No large disagreement, but entropy is still {trend} in every chain: extend the run until it levels."
-    if not problems:
-        return "The chains agree in substance." if several else "No drift, but one chain cannot show a missed mode."
-    return (
-        f"The {'chains disagree' if several else 'chain has not settled'}: {'; '.join(problems)}. "
-        "Sample for longer (more draws, a larger thin, or extend), and read diagnostics(). If that does not help, "
-        "the posterior has several modes or the family suits the data badly: compare the chains with dpfast.plot.trace."
-    )
-
-
-def compared_partitions(run: Run) -> np.ndarray:
-    """Return a few draws that are far apart, on a sample of the rows: (chains, draws, rows)."""
-    records, n = run.records[:MAX_COMPARED], run.problem.n_rows
-    kept = list(records[0].partitions)
-    count = min(int(COMPARED_DRAWS * np.clip(np.sqrt(COMPARED_ROWS / n), 1, 4)), len(kept))
-    chosen = [kept[at] for at in spread(len(kept), count)]
-    rows = np.random.default_rng(0).choice(n, COMPARED_ROWS, replace=False) if n > COMPARED_ROWS else slice(None)
-    return np.array([[record.partitions[at][rows] for at in chosen] for record in records])
+    return "The chains agree in substance." if several else "No drift, but one chain cannot show a missed mode."
 
 
 def distances(compared: np.ndarray) -> np.ndarray:
-    """Return `Assessment.distances`, from a few draws of each chain. NaN where a chain has only one."""
+    """Return the mean VI between chains, from labels of shape (chains, draws, rows). NaN within a chain of one draw."""
     chains, count, _ = compared.shape
     draws = np.concatenate(compared)
     between = np.zeros((len(draws), len(draws)))
@@ -96,42 +99,112 @@ def distances(compared: np.ndarray) -> np.ndarray:
     return totals / np.where(pairs, pairs, np.nan)
 
 
-def _shared_trend(run: Run) -> str:
+def _some_rows(n_rows: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)) if n_rows > most else np.arange(n_rows)
+
+
+def _compared_partitions(rows: ScoredRows) -> np.ndarray:
+    """Return the components of a few draws that are far apart, on a sample of the rows: (chains, draws, rows)."""
+    by_chain = np.arange(len(rows.mixtures)).reshape(rows.mixtures.n_chains, -1)[:MAX_COMPARED]
+    count = min(int(COMPARED_DRAWS * np.clip(np.sqrt(COMPARED_ROWS / rows.n_rows), 1, 4)), by_chain.shape[1])
+    chosen = by_chain[:, spread(by_chain.shape[1], count)]
+    return rows.partitions(chosen.ravel(), _some_rows(rows.n_rows, COMPARED_ROWS)).reshape(*chosen.shape, -1)
+
+
+def _log_densities(rows: ScoredRows) -> np.ndarray:
+    """Return each chain's own log predictive density at a sample of the rows: (chains, rows)."""
+    mixtures, sample = rows.mixtures, take(rows.rows, _some_rows(rows.n_rows, SCORED_ROWS))
+    parts = mixtures.in_chunks(mixtures.predictives.log_each, sample, len(mixtures))
+    each = np.concatenate([logs for _, logs in parts])
+    return np.logaddexp.reduce(each.reshape(len(each), mixtures.n_chains, -1), axis=2).T
+
+
+def _differ(runs: np.ndarray, material: float) -> bool:
+    """Say whether runs of draws, (runs, draws), differ by more than both their noise and the amount that matters."""
+    means = runs.mean(axis=1)
+    # R-hat is the root of 1 + the variance between the runs over that within them.
+    return bool(np.ptp(means) > material and means.var(ddof=1) > (MAX_RHAT**2 - 1) * runs.var(axis=1).mean())
+
+
+def _halves(draws: np.ndarray) -> np.ndarray:
+    return draws[len(draws) % 2 :].reshape(2, -1, *draws.shape[1:])
+
+
+def _partition_problems(distances: np.ndarray) -> list[str]:
+    within = np.add.outer(distances.diagonal(), distances.diagonal()) / 2
+    excess = np.nan_to_num(distances - MATERIAL_RATIO * within - MATERIAL_BITS)
+    first, second = np.unravel_index(excess.argmax(), excess.shape)
+    if excess[first, second] <= 0:
+        return []
+    return [
+        f"the labels are in doubt, since chains {first} and {second} cluster the rows differently "
+        f"({distances[first, second]:.2f} bits apart, against {within[first, second]:.2f} within a chain)"
+    ]
+
+
+def _weight_problems(mixtures: Mixtures, matching: Matching) -> list[str]:
+    """Name the clusters whose weights differ between the chains, or between the halves of a single one."""
+    shares = matching.sizes(mixtures) / mixtures.n_rows
+    runs = shares.reshape(mixtures.n_chains, -1, matching.n_clusters) if mixtures.n_chains > 1 else _halves(shares)
+    if runs.shape[1] < 2:
+        return []
+    means, noise = runs.mean(axis=1), runs.var(axis=1, ddof=1).mean(axis=0)
+    between = means.var(axis=0, ddof=1) - noise / runs.shape[1]
+    within = noise + shares.mean(axis=0) * (1 - shares.mean(axis=0)) / mixtures.n_rows  # of the weight, not the share
+    doubtful = np.flatnonzero((np.ptp(means, axis=0) > MATERIAL_WEIGHT) & (between > (MAX_RHAT**2 - 1) * within))
+    if not len(doubtful):
+        return []
+    spans = [f"{means[:, at].min():.1%} to {means[:, at].max():.1%} for cluster {at}" for at in doubtful]
+    parts = "chains" if mixtures.n_chains > 1 else "halves"
+    return [f"the weights are in doubt, since the {parts} give {listed(spans, str, MAX_NAMED)}"]
+
+
+def _density_problems(log_densities: np.ndarray) -> list[str]:
+    log_densities = log_densities[:, np.isfinite(log_densities).all(axis=0)]
+    worst, *_, best = np.argsort(log_densities.sum(axis=1))
+    gaps = log_densities[best] - log_densities[worst]
+    if len(gaps) < 2 or gaps.mean() <= MATERIAL_NATS + 2 * gaps.std() / np.sqrt(len(gaps)):
+        return []
+    return [f"the density is in doubt, since chain {worst} fits {gaps.mean():.2f} nats a row worse than chain {best}"]
+
+
+def _drift_problems(draws: Draws, compared: np.ndarray) -> list[str]:
+    """Name the traces whose level changes from the first half of some chain to the second."""
+
+    def drifts(nats_a_row: float) -> list[str]:
+        found = []
+        for name in TRACES:
+            for chain, halves in enumerate(map(_halves, draws.trace(name))):
+                early, late = halves.mean(axis=1)
+                material = {
+                    "n_clusters": 3 + 0.3 * min(early, late),  # a few small clusters always come and go
+                    "entropy": nats_a_row,
+                    "log_joint": 5 + nats_a_row * draws.problem.n_rows,
+                }
+                if _differ(halves, material[name]):
+                    found.append(f"the mean of {name} moves from {early:.5g} to {late:.5g} in chain {chain}")
+                    break
+        return found
+
+    if not drifts(MATERIAL_NATS):
+        return []
+    # Where components overlap, any two draws differ by bits a row, and a shift must be larger to matter.
+    overlap = np.nan_to_num(np.mean([distances(chain[np.newaxis]) for chain in compared]))
+    found = drifts(MATERIAL_NATS * (1 + overlap))
+    return [f"the components are in doubt, since {' and '.join(found)}"] if found else []
+
+
+def _shared_trend(draws: Draws) -> str:
     """Say whether the entropy rises or falls steadily, and in every chain by more than its noise."""
-    quarters = np.array([record.trace.entropy[run.n_draws % 4 :].reshape(4, -1) for record in run.records])
-    means, noise = quarters.mean(axis=2), max(2 * quarters.std(axis=2).mean(), MIN_TREND)
+    quarters = draws.trace("entropy")[:, draws.n_draws % 4 :].reshape(len(draws.records), 4, -1)
+    means, noise = quarters.mean(axis=2), max(2 * quarters.std(axis=2).mean(), MATERIAL_TREND)
     for name, heights in ("rising", means), ("falling", -means):
         if np.all(np.diff(heights.mean(axis=0)) > 0) and np.all(heights[:, -1] - heights[:, 0] > noise):
             return name
     return ""
 
 
-def _partition_problems(distances: np.ndarray) -> list[str]:
-    within = np.add.outer(distances.diagonal(), distances.diagonal()) / 2
-    excess = np.nan_to_num(distances - 1.25 * within - 0.1)
-    first, second = np.unravel_index(excess.argmax(), excess.shape)
-    if excess[first, second] <= 0:
-        return []
-    return [
-        f"chains {first} and {second} cluster the rows differently ({distances[first, second]:.2f} bits apart, "
-        f"against {within[first, second]:.2f} within a chain)"
-    ]
+def conclude(run, wanted: int, finished: bool) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
+    from dpfast._results.posterior import Posterior, concluded
 
-
-def _trace_problems(run: Run, distances: np.ndarray) -> list[str]:
-    # Where clusters overlap, any two draws differ by bits a row, and a shift must be larger to matter.
-    nats_a_row = 0.1 * (1 + np.nan_to_num(distances.diagonal().mean()))
-    half, problems = run.n_draws // 2, []
-    for name in TRACES:
-        traces = [getattr(record.trace, name) for record in run.records]
-        halves = [part for trace in traces for part in (trace[:half], trace[-half:])]
-        means, variance = np.array([part.mean() for part in halves]), np.mean([part.var() for part in halves])
-        material = {
-            "n_clusters": 3 + 0.3 * means.min(),
-            "entropy": nats_a_row,
-            "log_joint": 5 + nats_a_row * run.problem.n_rows,
-        }
-        # Split R-hat is the root of 1 + the variance between the halves over that within them.
-        if np.ptp(means) > material[name] and means.var(ddof=1) > (MAX_RHAT**2 - 1) * variance:
-            problems.append(f"the mean of {name} runs from {means.min():.5g} to {means.max():.5g} over half-chains")
-    return problems
+    concluded(Posterior(run), wanted, finished)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 
 import numpy as np
 
 from dpfast._results.draws import Draws
 
-CHUNK_VALUES = 2**20
-MAX_VALUES = 2**29
+CHUNK_VALUES = 2**20  # converted to the data's units at a time
+MAX_VALUES = 2**29  # 4 GB
 
 
 class Hyperparameters(Mapping[str, np.ndarray]):
@@ -26,10 +27,11 @@ class Hyperparameters(Mapping[str, np.ndarray]):
         return problem.process.hyperparameters(problem.n_rows, *traces, np.random.default_rng(0))
 
     @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def shapes(self) -> Mapping[str, tuple[int, ...]]:
         """The shape of one draw of each."""
         first = self._draws.problem.model.hyperparameters(self._draws.records[0].trace.hypers[:1])
-        return dict.fromkeys(self._of_process, ()) | {name: value.shape[1:] for name, value in first.items()}
+        of_family = {name: value.shape[1:] for name, value in first.items()}
+        return MappingProxyType(dict.fromkeys(self._of_process, ()) | of_family)
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.shapes:

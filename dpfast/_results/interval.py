@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dpfast._common import checks
 
-MAX_LEVEL = 0.9999
+MAX_LEVEL = 0.9999  # its ends take 40,000 draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,12 @@ class Interval(NDArrayOperatorsMixin):
         return getattr(self.mean, name)
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Protect an answer that is kept, since later answers read it."""
+    array.flags.writeable = False
+    return array
+
+
 def checked_level(level: Any) -> float:
     level = checks.real(level, "level", 0, 1)
     if level > MAX_LEVEL:
@@ -75,3 +81,29 @@ def ends(draws: np.ndarray, level: float) -> np.ndarray:
     return np.stack(
         [(1 - share) * draws[..., a] + share * draws[..., b] for a, b in ((outer, inner), (~outer, ~inner))]
     )
+
+
+def disagreement(draws: np.ndarray, chains: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return how much further each end of an interval must go because the chains differ, and their R-hat.
+
+    `draws` is (draws, quantities), and `chains` gives each draw's chain. Chains that sit in different modes are a
+    small sample of the modes, so pooling them understates the doubt. Gelman and Rubin (1992) allow for that with a t
+    distribution of scale² W + (1 + 1/C) B, for C chains with variance W within them and B between their means.
+    Its degrees of freedom, here Rubin's for multiple imputation, fall to C − 1 as B comes to dominate. The margin is
+    the excess of that interval over a normal one for the pooled draws, so it vanishes as the chains agree.
+    """
+    _, chain_of, counts = np.unique(chains, return_inverse=True, return_counts=True)
+    n_chains = len(counts)
+    if n_chains == 1 or len(draws) == n_chains:
+        return np.zeros(draws.shape[1]), np.full(draws.shape[1], np.nan)
+    from scipy.special import ndtri, stdtrit
+
+    with np.errstate(all="ignore"):
+        means = (np.eye(n_chains) / counts)[chain_of].T @ draws
+        within = np.square(draws - means[chain_of]).sum(axis=0) / (len(draws) - n_chains)
+        between = means.var(axis=0, ddof=1)
+        allowance = (1 + 1 / n_chains) * between
+        freedom = (n_chains - 1) * (1 + within / allowance) ** 2
+        tail = (1 + level) / 2
+        margin = stdtrit(freedom, tail) * np.sqrt(within + allowance) - ndtri(tail) * draws.std(axis=0)
+        return np.fmax(margin, 0), np.sqrt(1 + between / within)

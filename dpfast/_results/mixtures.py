@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,18 @@ import numpy as np
 from dpfast._core import family as compiled
 from dpfast._core import mixture, stack
 from dpfast._data.table import Schema, Table
-from dpfast.families._base import Model, Rows, take
+from dpfast.families._base import Model, Rows, count_rows, take
 from dpfast.processes import Process
 
-MAX_CELLS = 2**28  # in a matrix of rows by clusters
-CHUNK_CELLS = 2**19
-CHUNK_NANOSECONDS = 2e8  # so that Ctrl-C is heard
-EFFORT_NANOSECONDS = 6e7  # of one answer for as many rows as were fitted
-TABLE_BYTES = 2**26
-FEWEST_SNAPSHOTS, MOST_SNAPSHOTS = 24, 1024
+MAX_CELLS = 2**28  # in any one result: 2 GB
+CHUNK_CELLS = 2**19  # in a temporary array: 4 MB, which stays in cache
+CHUNK_NANOSECONDS = 1e8  # of one compiled call, so that Ctrl-C is heard
+FEWEST_CHUNK_ROWS, MOST_CHUNK_ROWS = 8, 8192  # one tile, and enough runs of rows to share among threads
+EFFORT_NANOSECONDS = 6e7  # of one answer for as many rows as were fitted: about what sampling a few hundred takes
+TABLE_BYTES = 2**26  # of the clusters, or the drawn parameters, behind one answer
+SNAPSHOT_OVERHEAD_BYTES = 400  # Python's, for a snapshot's arrays
+SUM_NANOSECONDS = 2  # to exponentiate one score and add it up
+FEWEST_SNAPSHOTS, MOST_SNAPSHOTS = 24, 1024  # Monte Carlo error is a fifth of a posterior deviation, and a thirtieth
 TINY_ROWS = 32  # up to here every snapshot is used
 
 
@@ -37,10 +40,10 @@ class Snapshot(NamedTuple):
 
 def snapshots_wanted(model: Model, n_rows: int, n_clusters: float, width: int) -> int:
     """Return how many snapshots to average over. They differ less as the rows grow in number, and cost more."""
-    fitting = max(4, int(TABLE_BYTES / (8 * (n_clusters + 1) * width + 400)))
+    fitting = max(4, int(TABLE_BYTES / (8 * (n_clusters + 1) * width + SNAPSHOT_OVERHEAD_BYTES)))
     if n_rows <= TINY_ROWS:
         return fitting
-    cost = (n_clusters + 1) * (n_rows * (model.costs.score + 2) + model.costs.refresh)
+    cost = (n_clusters + 1) * (n_rows * (model.costs.score + SUM_NANOSECONDS) + model.costs.refresh)
     return min(fitting, int(np.clip(EFFORT_NANOSECONDS / cost, FEWEST_SNAPSHOTS, MOST_SNAPSHOTS)))
 
 
@@ -49,19 +52,11 @@ def spread(total: int, count: int) -> np.ndarray:
     return (2 * np.arange(count) + 1) * total // (2 * count)
 
 
-def check_cells(n_rows: int, n_clusters: int) -> None:
-    if n_rows * n_clusters > MAX_CELLS:
-        raise ValueError(
-            f"the probabilities of {n_rows:,} rows in {n_clusters:,} clusters would take "
-            f"{8e-9 * n_rows * n_clusters:,.1f} GB: call predict_proba on fewer rows at a time"
-        )
-
-
 class Mixtures:
     """Snapshots of a fit to `n_rows` rows. `examples` are some of those rows, encoded.
 
     Arrays with an entry for each cluster run through the snapshots in turn; `mixture_of` says whose each is.
-    `clusters` goes on, with each snapshot's empty cluster.
+    `clusters` goes on, with each snapshot's empty cluster. `chain_of` gives each snapshot's chain, in ascending order.
     """
 
     def __init__(
@@ -73,9 +68,11 @@ class Mixtures:
         snapshots: Sequence[Snapshot],
         examples: Rows,
         threads: int = 1,
+        chain_of: Sequence[int] | np.ndarray | None = None,
     ) -> None:
         self.model, self.process, self.schema, self.n_rows = model, process, schema, n_rows
         self.snapshots, self.examples, self.threads = snapshots, examples, threads
+        self.chain_of = np.zeros(len(snapshots), np.intp) if chain_of is None else np.asarray(chain_of)
         sizes, _, hypers, alpha, sigma, weights = zip(*snapshots, strict=True)
         self.counts = np.array([len(part) for part in sizes])
         self.starts = self.counts.cumsum() - self.counts
@@ -93,6 +90,14 @@ class Mixtures:
     def __len__(self) -> int:
         return len(self.snapshots)
 
+    @property
+    def n_chains(self) -> int:
+        return len(np.unique(self.chain_of))
+
+    def span(self, snapshot: int) -> slice:
+        """Return where one snapshot's clusters lie."""
+        return slice(self.starts[snapshot], self.starts[snapshot] + self.counts[snapshot])
+
     def kernel(self) -> compiled.Family:
         """Return a compiled family for work that reads no rows. Each call makes its own, for threads' sake."""
         return self.model.kernel(take(self.examples, slice(1)))
@@ -105,7 +110,7 @@ class Mixtures:
     def clusters(self) -> np.ndarray:
         statistics = [snapshot.statistics for snapshot in self.snapshots]
         statistics.append(np.zeros((len(self), statistics[0].shape[1])))
-        return stack.expand(self.kernel(), np.concatenate(statistics), self.hypers, self._hyper_rows)
+        return mixture.expand(self.kernel(), np.concatenate(statistics), self.hypers, self._hyper_rows)
 
     @property
     def empty(self) -> np.ndarray:
@@ -115,9 +120,16 @@ class Mixtures:
     def predictives(self) -> stack.Stack:
         return stack.Stack(self.clusters[: -len(self)], self.counts, self.weights, self.empty, self.rest, self.hypers)
 
+    def predictive(self, snapshot: int) -> stack.Stack:
+        own, one = self.span(snapshot), slice(snapshot, snapshot + 1)
+        occupied = self.clusters[own], self.counts[one], self.weights[own]
+        return stack.Stack(*occupied, self.empty[one], self.rest[one], self.hypers[one])
+
     def draw(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw parameters for each of `clusters[chosen]`."""
-        drawn = stack.draw(kernel := self.kernel(), self.clusters, chosen, self.hypers, self._hyper_rows, rng)
+        drawn = mixture.draw_parameters(
+            kernel := self.kernel(), self.clusters, rng, self.hypers, self._hyper_rows, chosen
+        )
         kernel.check()
         return drawn
 
@@ -143,13 +155,12 @@ class Mixtures:
         return chances / chances.sum(axis=1, keepdims=True)
 
     def in_chunks(
-        self, work: Callable[[compiled.Family], Any], table: Table, cells: int = 1, components: int = 0
+        self, work: Callable[[compiled.Family], Any], rows: Rows, cells: int = 1, components: int = 0
     ) -> Iterator[tuple[slice, Any]]:
         """Yield `work` on kernels over runs of rows that each need `cells` numbers and `components` scores."""
-        rows = self.model.encode(table)
-        cost = (components or len(self.clusters)) * (self.model.costs.score + 2)
-        step = int(np.clip(min(CHUNK_CELLS / cells, CHUNK_NANOSECONDS / cost), 8, 8192))
-        parts = [slice(start, start + step) for start in range(0, table.n_rows, step)]
+        cost = (components or len(self.clusters)) * (self.model.costs.score + SUM_NANOSECONDS)
+        step = int(np.clip(min(CHUNK_CELLS / cells, CHUNK_NANOSECONDS / cost), FEWEST_CHUNK_ROWS, MOST_CHUNK_ROWS))
+        parts = [slice(start, start + step) for start in range(0, count_rows(rows), step)]
 
         def run(part: slice) -> tuple[slice, Any]:
             result = work(kernel := self.model.kernel(take(rows, part)))
@@ -164,19 +175,11 @@ class Mixtures:
 
     def log_density(self, table: Table) -> np.ndarray:
         result = np.empty(table.n_rows)
-        for part, (sums, shift) in self.in_chunks(self.predictives.sums, table):
+        for part, (sums, shift) in self.in_chunks(self.predictives.sums, self.model.encode(table)):
             with np.errstate(divide="ignore"):
                 result[part] = np.log(sums[:, 0] / len(self)) + shift
         result += self.model.log_jacobian(table)
         return result
-
-    def memberships(self, table: Table, owners: np.ndarray, n_groups: int) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield, for runs of rows, the chance of joining a cluster of each owner, given that they join one."""
-        work = partial(self.predictives.sums, groups=owners, n_groups=n_groups)
-        for part, (sums, _) in self.in_chunks(work, table, n_groups):
-            # A row that no cluster could have made tells nothing.
-            sums[~sums.any(axis=1)] = np.bincount(owners, self.weights, n_groups)
-            yield part, sums / sums.sum(axis=1, keepdims=True)
 
     @property
     def _hyper_rows(self) -> np.ndarray:

@@ -1,41 +1,40 @@
-"""The parameters of an estimated partition's clusters, summarised over the draws."""
+"""The parameters of the reported clusters, summarised over the draws."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from types import MappingProxyType
 
 import numpy as np
 
-from dpfast._core import stack
-from dpfast._results.interval import Interval, ends, fewest_draws
+from dpfast._core import mixture, stack
+from dpfast._results.interval import Interval, disagreement, ends, fewest_draws, read_only
+from dpfast._results.matching import PURE, Matching
 from dpfast._results.mixtures import CHUNK_CELLS, MAX_CELLS, Mixtures, spread
 from dpfast.families._base import Factored
-from dpfast.random._weights import log_dirichlet
+from dpfast.random._cluster_weights import draw_weights
 
 LEVEL = 0.95
-MOST_DRAWS = 2000
-EFFORT_VALUES = 2**21  # drawn for the parameters of all clusters
-
-
-class Matching(NamedTuple):
-    """How the snapshots' clusters correspond to the estimate's.
-
-    `owners` gives each snapshot cluster an estimated one. An estimated cluster's parameters in a snapshot come
-    from those that it owns and that are `pooled`; where there are none, from its own `statistics`.
-    """
-
-    owners: np.ndarray
-    pooled: np.ndarray | None = None  # by default, all
-    statistics: np.ndarray | None = None
+MOST_DRAWS = 2000  # the ends of an interval are then within about 3% of its half-width
+EFFORT_VALUES = 2**21  # drawn for the parameters of all clusters, which takes about 0.1 s
+OVERHEAD_VALUES = 8  # what drawing a cluster costs beyond its values
+PRIOR_DRAWS = 200  # their range stands for the values that a parameter can take
 
 
 class Parameters(Mapping[str, Interval]):
     """Intervals by name. Matrices that dwarf the data, as wide rows' covariances do, are built when asked for."""
 
-    def __init__(self, entries: dict[str, Interval | list[Factored]]) -> None:
-        self._entries = entries
-        self.small = {name: entry for name, entry in entries.items() if isinstance(entry, Interval)}
+    def __init__(self, entries: dict[str, Interval | list[Factored]], rhat: dict[str, np.ndarray]) -> None:
+        self._entries, self._rhat = entries, rhat
+
+    @property
+    def small(self) -> Mapping[str, Interval]:
+        """Those that need no building."""
+        return MappingProxyType({name: self[name] for name in self._rhat})
+
+    def rhat(self, name: str) -> np.ndarray:
+        """Return R-hat of each entry of a small parameter."""
+        return self._rhat[name]
 
     def __getitem__(self, name: str) -> Interval:
         if name not in self._entries:
@@ -66,41 +65,119 @@ def n_values(mixtures: Mixtures) -> int:
     return sum((value.cores if isinstance(value, Factored) else value).size for value in named.values())
 
 
-def cluster_parameters(mixtures: Mixtures, matching: Matching, sizes: np.ndarray) -> Parameters:
-    """Summarise draws of each estimated cluster's weight and parameters, over its matches in the snapshots."""
-    kernel, rng, n_snapshots, n_clusters = mixtures.kernel(), np.random.default_rng(0), len(mixtures), len(sizes)
-    owners = matching.owners if matching.pooled is None else np.where(matching.pooled, matching.owners, -1)
-    count = int(np.clip(EFFORT_VALUES // (n_clusters * (n_values(mixtures) + 8)), fewest_draws(LEVEL), MOST_DRAWS))
-    chosen, every = spread(n_snapshots, count), np.arange(n_snapshots)
-    shapes, found = np.empty((n_snapshots, n_clusters)), dict[str, list]()
-    order = np.argsort(owners, kind="stable")
-    for cluster, members in enumerate(np.split(order, np.searchsorted(owners[order], np.arange(n_clusters)))[1:]):
-        homes = mixtures.mixture_of[members]
-        size = np.bincount(homes, mixtures.sizes[members], n_snapshots)
-        shapes[:, cluster] = np.where(size > 0, size, sizes[cluster]) - mixtures.sigma
-        if kernel.n_parameters:
-            statistics = stack.pool(kernel, mixtures.clusters[members], homes, n_snapshots)
-            if matching.statistics is not None:
-                statistics[size == 0] = matching.statistics[cluster]
-            clusters = stack.expand(kernel, statistics, mixtures.hypers, every)
-            drawn = stack.draw(kernel, clusters, chosen, mixtures.hypers, every, rng)
+def cluster_parameters(
+    mixtures: Mixtures, matching: Matching, sizes: np.ndarray, stand_ins: np.ndarray | None
+) -> Parameters:
+    """Summarise draws of each reported cluster's weight and parameters.
+
+    `sizes` are its rows in each snapshot. A snapshot that has no match for it takes its statistics from
+    `stand_ins`, or where there are none is left out: the parameters are then conditional on its being there.
+    """
+    rng, n_clusters = np.random.default_rng(0), matching.n_clusters
+    affordable = EFFORT_VALUES // (n_clusters * (n_values(mixtures) + OVERHEAD_VALUES))
+    count = int(np.clip(affordable, fewest_draws(LEVEL), MOST_DRAWS))
+    found: dict[str, list] = {"weight": list(_weights(mixtures, sizes).T)}
+    if mixtures.kernel().n_parameters:
+        limits = _prior_ranges(mixtures, rng) if mixtures.n_chains > 1 else {}
+        for cluster in range(n_clusters):
+            if stand_ins is None or np.isnan(stand_ins[0, cluster]).all():
+                members, own = matching.members(cluster), None
+            else:
+                members, own = np.flatnonzero((matching.owners == cluster) & matching.pooled), stand_ins[:, cluster]
+            drawn, snapshots = _draw_pooled(mixtures, members, own, count, rng)
             for name, draws in mixtures.model.factored_parameters(drawn).items():
-                found.setdefault(name, []).append(draws if isinstance(draws, Factored) else _summary(draws))
-    shapes = np.maximum(shapes, 1e-3)  # a fractional size can be below the discount
-    weights = np.exp(log_dirichlet(shapes[chosen], (count, n_clusters), rng))
-    mean = (shapes / shapes.sum(axis=1, keepdims=True)).mean(axis=0)
-    entries: dict[str, Interval | list[Factored]] = {"weight": Interval(mean, *ends(weights.T, LEVEL))}
+                if not isinstance(draws, Factored):
+                    draws = _summary(draws, mixtures.chain_of[snapshots], limits.get(name))
+                found.setdefault(name, []).append(draws)
+    entries: dict[str, Interval | list[Factored]] = dict(found)
+    rhat = {}
     for name, parts in found.items():
-        entries[name] = parts if isinstance(parts[0], Factored) else Interval(*np.stack(parts, axis=1))
-    return Parameters(entries)
+        if not isinstance(parts[0], Factored):
+            mean, lower, upper, rhat[name] = read_only(np.stack(parts, axis=1))
+            entries[name] = Interval(mean, lower, upper)
+    return Parameters(entries, rhat)
 
 
-def _summary(draws: np.ndarray) -> np.ndarray:
-    """Return the mean and the ends. Sums are taken about the first draw, so that a large offset costs no digits."""
+def refitted(mixtures: Mixtures, labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Without conjugacy, run the family's own update on the rows of each label, a step for each snapshot.
+
+    Return the clusters after each step, (snapshots, clusters, width): draws of their parameters given `labels`.
+    A label without rows gets NaN.
+    """
+    model, rows, rng = mixtures.model, mixtures.examples, np.random.default_rng(0)
+    present, compact = np.unique(labels, return_inverse=True)
+    clusters = model.fitted(rows, compact, mixtures.hypers[0], rng, mixtures.snapshots[0].statistics)
+    assert clusters is not None
+    result = np.full((len(mixtures), n_clusters, clusters.shape[1]), np.nan)
+    for step, hyper in zip(result, mixtures.hypers, strict=True):
+        model.update(rows, compact, clusters, hyper, rng)  # type: ignore[attr-defined]
+        step[present] = clusters
+    return result
+
+
+def cluster_weights(mixtures: Mixtures, sizes: np.ndarray) -> Interval:
+    """Return "weight" alone, where the other parameters would take too long."""
+    return Interval(*_weights(mixtures, sizes)[:3])
+
+
+def _weights(mixtures: Mixtures, sizes: np.ndarray) -> np.ndarray:
+    """Return the `_summary` of each cluster's share of the weight that all of them have."""
+    count = int(np.clip(EFFORT_VALUES // (sizes.shape[1] * OVERHEAD_VALUES), fewest_draws(LEVEL), MOST_DRAWS))
+    chosen, discount, rng = spread(len(mixtures), count), mixtures.sigma, np.random.default_rng(1)
+    weights = draw_weights(sizes[chosen], discount[chosen], 0.0, rng)[:, :-1]
+    summary = _summary(weights, mixtures.chain_of[chosen], np.repeat([[0], [1]], sizes.shape[1], axis=1))
+    masses = np.where(sizes > 0, sizes - discount[:, np.newaxis], 0)
+    summary[0] = (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)  # the mean needs no draws
+    return summary
+
+
+def _draw_pooled(
+    mixtures: Mixtures, members: np.ndarray, stand_ins: np.ndarray | None, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw parameters for the union of each snapshot's `members`. Return them, and the snapshot of each."""
+    kernel, homes, every = mixtures.kernel(), mixtures.mixture_of[members], np.arange(len(mixtures))
+    statistics = stack.pool(kernel, mixtures.clusters[members], homes, len(mixtures))
+    sizes = np.bincount(homes, mixtures.sizes[members], len(mixtures))
+    is_matched = sizes > 0
+    if stand_ins is None:
+        present = np.flatnonzero(is_matched)
+    else:
+        if not mixtures.model.is_conjugate:  # parameters cannot be pooled, so one member must be most of the union
+            is_matched = np.isin(every, homes[mixtures.sizes[members] >= PURE * sizes[homes]])
+        present, statistics[~is_matched] = every, stand_ins[~is_matched]
+    chosen = spread(len(present), count)
+    clusters = mixture.expand(kernel, statistics[present], mixtures.hypers, present)
+    return mixture.draw_parameters(kernel, clusters, rng, mixtures.hypers, present, chosen), present[chosen]
+
+
+def _prior_ranges(mixtures: Mixtures, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Return the least and the greatest value that each parameter takes in draws from the prior."""
+    count = int(np.clip(EFFORT_VALUES // (8 * n_values(mixtures)), 8, PRIOR_DRAWS))
+    with np.errstate(all="ignore"):
+        drawn = mixtures.draw(len(mixtures.sizes) + spread(len(mixtures), count), rng)
+        named = mixtures.model.factored_parameters(drawn)
+    arrays = {name: draws.reshape(count, -1) for name, draws in named.items() if not isinstance(draws, Factored)}
+    return {name: np.stack([np.fmin.reduce(draws), np.fmax.reduce(draws)]) for name, draws in arrays.items()}
+
+
+def _summary(draws: np.ndarray, chains: np.ndarray, limits: np.ndarray | None) -> np.ndarray:
+    """Return the mean, the two ends and R-hat. Disagreement between `chains` moves the ends out, as far as `limits`."""
     flat = draws.reshape(len(draws), -1)
-    parts = np.array_split(flat, 1 + flat.size // CHUNK_CELLS, axis=1)
-    summaries = [np.vstack([part[0] + (part - part[0]).mean(axis=0), ends(part.T, LEVEL)]) for part in parts]
-    return np.hstack(summaries).reshape(3, *draws.shape[1:])
+    result, step = np.empty((4, flat.shape[1])), max(1, CHUNK_CELLS // len(flat))
+    for start in range(0, flat.shape[1], step):
+        columns = slice(start, start + step)
+        part = flat[:, columns]
+        lower, upper = ends(part.T, LEVEL)
+        with np.errstate(all="ignore"):
+            # Clipped, so that heavy tails do not pass for disagreement, and scaled, so that no square overflows.
+            margin, rhat = disagreement((np.clip(part, lower, upper) - lower) / (upper - lower), chains, LEVEL)
+            if limits is not None:
+                margin = np.nan_to_num(margin * (upper - lower))
+                lower = np.fmin(lower, np.maximum(lower - margin, limits[0, columns]))
+                upper = np.fmax(upper, np.minimum(upper + margin, limits[1, columns]))
+        # Sums are taken about the first draw, so that a large offset costs no digits.
+        result[:, columns] = part[0] + (part - part[0]).mean(axis=0), lower, upper, rhat
+    return result.reshape(4, *draws.shape[1:])
 
 
 def _matrix_summaries(name: str, clusters: list[Factored]) -> Interval:
@@ -121,4 +198,4 @@ def _matrix_summaries(name: str, clusters: list[Factored]) -> Interval:
             draws = loadings[:, lines].T @ halves.reshape(rank, -1)[:, : end * count]
             for bound, values in zip(bounds, ends(draws.reshape(-1, end, count), LEVEL), strict=True):
                 bound[lines, :end], bound[:end, lines] = values, values.T
-    return Interval(*result)
+    return Interval(*read_only(result))

@@ -3,58 +3,58 @@
 from __future__ import annotations
 
 import os
+import threading
 from concurrent.futures import Executor
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dpfast import partitions as _partitions
 from dpfast._common import checks
+from dpfast._common.notices import warn
 from dpfast._common.text import plural
 from dpfast._io import storage
 from dpfast._mcmc.run import Driver, Run
-from dpfast._results import arviz
+from dpfast._results import arviz, convergence
 from dpfast._results import diagnostics as _diagnostics
-from dpfast._results import summary as _summary
 from dpfast._results.base import Answers
-from dpfast._results.convergence import conclude
-from dpfast._results.draws import Draws, SampledClustering
+from dpfast._results.draws import Draws
 from dpfast._results.hyperparameters import Hyperparameters
 from dpfast._results.imputation import Imputation, impute_fitted, impute_new
 from dpfast._results.interval import checked_level
 from dpfast._results.loo import LeaveOneOut, leave_one_out
-from dpfast._results.mixtures import Mixtures
-from dpfast.families._base import Model
+from dpfast._results.sampled import SampledFindings
 from dpfast.partitions import CredibleBall, Loss
-from dpfast.processes import Process
 
 
 class Posterior(Answers):
     """Draws from the posterior of a mixture, and the answers that follow from them.
 
     No answer depends on how the draws number their clusters, and the same call always gives the same result.
+    Threads may share a posterior: during `extend`, answers and `save` use the draws from before it.
     """
 
+    _findings: SampledFindings
+
     def __init__(self, run: Run, threads: int = 1) -> None:
-        self._run = run
-        self._draws = Draws(run, threads)
-        self._hyperparameters = Hyperparameters(self._draws)
-        self._clusterings = {}
+        self._findings = self._findings_of(run, threads)
+        self._extending = threading.Lock()
+
+    def _findings_of(self, run: Run, threads: int) -> SampledFindings:
+        return SampledFindings(Draws(run, threads))
 
     @property
-    def family(self) -> Model:
-        """The family, with all that was derived from the data."""
-        return self._draws.problem.model
+    def _draws(self) -> Draws:
+        return self._findings.draws
 
     @property
-    def process(self) -> Process:
-        """The prior on partitions."""
-        return self._draws.problem.process
+    def _run(self) -> Run:
+        return self._findings.draws.run
 
     @property
     def n_clusters(self) -> np.ndarray:
-        """The number of occupied clusters, (chains, draws)."""
+        """The number of occupied components, (chains, draws)."""
         return self._draws.trace("n_clusters")
 
     @property
@@ -75,31 +75,12 @@ class Posterior(Answers):
     @property
     def hyperparameters(self) -> Hyperparameters:
         """A mapping from the name of all that is learned to its draws, (chains, draws, ...), in the data's units."""
-        return self._hyperparameters
+        return self._findings.hyperparameters
 
     @property
     def partitions(self) -> np.ndarray:
         """The kept partitions, (chains, kept, n), in the narrowest integer type. Labels are arbitrary."""
         return self._draws.partitions
-
-    @property
-    def _mixtures(self) -> Mixtures:
-        return self._draws.mixtures
-
-    def clustering(self, loss: Loss = "vi") -> SampledClustering:
-        """Search for the partition of least expected loss.
-
-        Parameters
-        ----------
-        loss : {"vi", "binder"}
-            See `dpfast.partitions`.
-
-        Returns
-        -------
-        Clustering
-            With `labels`, `sizes`, `probabilities`, `parameters` and `expected_loss`.
-        """
-        return self._clustering(loss, lambda: SampledClustering(self._draws, loss))
 
     def similarity(self, rows: ArrayLike | slice | None = None) -> np.ndarray:
         """Return the posterior probability that each pair of `rows` (indices, a mask or a slice) shares a cluster."""
@@ -107,7 +88,8 @@ class Posterior(Answers):
 
     def credible_ball(self, level: float = 0.95, loss: Loss = "vi") -> CredibleBall:
         """Return the smallest ball about ``clustering(loss)`` that holds a share `level` of the kept partitions."""
-        return _partitions.credible_ball(self.clustering(loss).labels, self.partitions, level, loss)
+        findings = self._findings
+        return _partitions.credible_ball(findings.clustering(loss).labels, findings.draws.partitions, level, loss)
 
     def impute(self, x: Any = None, level: float = 0.95) -> Imputation:
         """Fill in missing values, and say how uncertain they are.
@@ -141,31 +123,31 @@ class Posterior(Answers):
     ) -> Self:
         """Add `draws` to each chain, in place, just as if the run had never stopped, and return this posterior.
 
-        `threads`, `executor` and `progress` are as for `dpfast.sample`.
+        `threads`, `executor` and `progress` are as for `dpfast.sample`. Calls from several threads take turns.
         """
-        driver = Driver(threads, executor, progress)
-        try:
-            self._run = self._run.copy()  # clusterings made earlier keep their own draws
-            wanted = self._run.n_draws + checks.integer(draws, "draws")
-            conclude(self._run, wanted, driver.advance(self._run, draws))
-        finally:
-            Posterior.__init__(self, self._run, driver.threads)
-        return self
+        count, driver = checks.integer(draws, "draws"), Driver(threads, executor, progress)
+        with self._extending:
+            run = self._run.copy()
+            wanted = run.n_draws + count
+            try:
+                finished = self._advance(run, count, threads, driver)
+            finally:  # an error leaves the run at its last whole batch, which is worth keeping
+                self._findings = self._findings_of(run, driver.threads)
+            return concluded(self, wanted, finished)
+
+    def _advance(self, run: Run, draws: int, threads: int | None, driver: Driver) -> bool:
+        return driver.advance(run, draws)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._run,)
 
-    def summary(self) -> _summary.Summary:
-        """Return a report to print: the model, the estimated clustering, the number of clusters and convergence."""
-        return _summary.summarise(self)
-
     def diagnostics(self) -> _diagnostics.Diagnostics:
         """Return R-hat and ESS of label-free quantities, the agreement between chains, and acceptance rates."""
-        return _diagnostics.diagnose(self)
+        return _diagnostics.diagnose(self._findings)
 
     def to_arviz(self) -> Any:
         """Return the label-free draws as an `InferenceData` under ArviZ 0.23, or an `xarray.DataTree` under 1.x."""
-        return arviz.to_arviz(self)
+        return arviz.to_arviz(self._findings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run, its data included, to one .npz file at exactly `path`, for `dpfast.load`."""
@@ -177,3 +159,23 @@ class Posterior(Answers):
             f"<Posterior: {self._draws.problem.n_rows:,} rows; {self.family.description}; "
             f"{plural(chains, 'chain')} of {plural(draws, 'draw')}>"
         )
+
+
+Result = TypeVar("Result", bound=Posterior)
+
+
+def concluded(posterior: Result, wanted: int, finished: bool) -> Result:
+    """Return a posterior that has just been sampled, after warning if Ctrl-C cut it short or its chains disagree."""
+    findings = posterior._findings
+    if not (n_draws := findings.draws.n_draws):
+        warn("interrupted before the first draw: there is nothing to return")
+        raise KeyboardInterrupt
+    if not finished:
+        warn(f"interrupted: returning the {n_draws:,} of {wanted:,} draws a chain made so far")
+    elif n_draws >= convergence.MIN_DRAWS:
+        try:
+            if problems := findings.assessment.problems:
+                warn(convergence.verdict(problems, findings.draws), convergence.ConvergenceWarning)
+        except KeyboardInterrupt:
+            warn("interrupted after the last draw, before the chains were compared: read diagnostics()")
+    return posterior

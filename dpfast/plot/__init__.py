@@ -6,5 +6,6 @@ They need Matplotlib: ``pip install 'dpfast[plot]'``.
 from dpfast.plot._chains import n_clusters, trace
 from dpfast.plot._clusters import clusters, similarity
 from dpfast.plot._density import density
+from dpfast.plot._groups import profiles, tree
 
-__all__ = ["clusters", "density", "n_clusters", "similarity", "trace"]
+__all__ = ["clusters", "density", "n_clusters", "profiles", "similarity", "trace", "tree"]

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dpfast._common.text import printable
-from dpfast._results.base import Answers
+from dpfast._results.base import findings_of
+from dpfast._results.clustering import Clustering
 from dpfast._results.columns import chosen_names
-from dpfast._results.posterior import Posterior
+from dpfast._results.findings import Findings
+from dpfast._results.sampled import SampledFindings
 from dpfast.families._base import Name, count_rows, take
 
 if TYPE_CHECKING:
@@ -30,9 +32,11 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def require_result(posterior: Any, kind: type = Posterior) -> None:
-    if not isinstance(posterior, kind):
+def sampled(posterior: Any) -> SampledFindings:
+    findings = findings_of(posterior)
+    if not isinstance(findings, SampledFindings):
         raise TypeError(f"posterior must be a result of dpfast.sample, not {type(posterior).__name__}")
+    return findings
 
 
 def label(ax: Axes, x: Name, y: Name) -> None:
@@ -44,21 +48,31 @@ def some_rows(n_rows: int, most: int) -> np.ndarray:
     return np.arange(n_rows) if n_rows <= most else np.sort(np.random.default_rng(0).choice(n_rows, most, False))
 
 
-def colours(labels: np.ndarray) -> np.ndarray:
-    """Return an RGB row for each label. Past the twentieth cluster the colours repeat."""
+def colours(clustering: Clustering) -> np.ndarray:
+    """Return an RGB row for each cluster. Outliers are black, and past the twentieth the colours repeat."""
     from matplotlib import colormaps
 
-    return colormaps["tab20"](np.r_[0:20:2, 1:20:2])[labels % 20, :3]
+    strong_then_pale = colormaps["tab20"](np.r_[0:20:2, 1:20:2])[:, :3]
+    result = strong_then_pale[np.arange(clustering.n_clusters) % len(strong_then_pale)]
+    if clustering.matching.has_outliers:
+        result[-1] = 0
+    return result
+
+
+def cluster_names(clustering: Clustering) -> list[str]:
+    names = list(map(str, range(clustering.n_clusters)))
+    return [*names[:-1], "outliers"] if clustering.matching.has_outliers else names
 
 
 class Shown:
     """At most `most` of the fitted rows, in the user's units."""
 
-    def __init__(self, posterior: Answers, most: int) -> None:
-        require_result(posterior, Answers)
-        self.mixtures = mixtures = posterior._mixtures
+    def __init__(self, findings: Findings, most: int) -> None:
+        self.mixtures = mixtures = findings.mixtures
         if count_rows(mixtures.examples) < mixtures.n_rows:
-            raise NotImplementedError("this plot shows rows, and a Dask array's stay on the workers: use plot.trace")
+            raise NotImplementedError(
+                "this plot shows rows, and a Dask array's stay on the workers: use plot.tree or trace"
+            )
         self.kinds = mixtures.model.kinds
         self.rows = some_rows(mixtures.n_rows, min(most, max(100, MAX_CELLS // len(self.kinds))))
         self.columns = mixtures.model.decode(take(mixtures.examples, self.rows))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dpfast._results.posterior import Posterior
-from dpfast.plot._canvas import axes, label, require_result
+from dpfast.plot._canvas import axes, label, sampled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ def trace(posterior: Posterior, name: str = "entropy", *, ax: Axes | None = None
         "entropy", "n_clusters", "log_joint", "alpha", or a learned hyperparameter that is one number.
     ax : matplotlib.axes.Axes, optional
     """
-    require_result(posterior)
+    sampled(posterior)
     own = ["entropy", "n_clusters", "log_joint", "alpha"]
     learned = [key for key, shape in posterior.hyperparameters.shapes.items() if np.prod(shape) == 1]
     if name not in own + learned:
@@ -42,11 +42,11 @@ def trace(posterior: Posterior, name: str = "entropy", *, ax: Axes | None = None
 
 
 def n_clusters(posterior: Posterior, *, ax: Axes | None = None) -> Axes:
-    """Draw the posterior of the number of clusters as bars, with each chain's own share as a dot.
+    """Draw the posterior of the number of components as bars, with each chain's own share as a dot.
 
-    It counts small passing clusters too, so it tends to lie above the number in `Posterior.clustering`.
+    It counts small passing components too, and a group may hold several, so it lies above `Posterior.n_groups`.
     """
-    require_result(posterior)
+    sampled(posterior)
     draws, ax = posterior.n_clusters, axes(ax)
     counts = np.unique(draws)
     shares = np.array([np.bincount(np.searchsorted(counts, chain), minlength=len(counts)) for chain in draws])
@@ -57,5 +57,5 @@ def n_clusters(posterior: Posterior, *, ax: Axes | None = None) -> Axes:
         ax.legend(frameon=False)
     ax.set_xlim(counts[0] - 1, counts[-1] + 1)
     ax.locator_params(axis="x", integer=True)
-    label(ax, "number of clusters", "posterior probability")
+    label(ax, "number of components", "posterior probability")
     return ax

@@ -9,9 +9,9 @@ import numpy as np
 from dpfast import partitions
 from dpfast._common import checks
 from dpfast._common.text import plural
-from dpfast._results.base import Answers
+from dpfast._results.base import Answers, findings_of
 from dpfast._results.posterior import Posterior
-from dpfast.plot._canvas import Shown, axes, colours, extent, label, require_result, some_rows
+from dpfast.plot._canvas import Shown, axes, cluster_names, colours, extent, label, sampled, some_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,8 +21,8 @@ MAX_COMPARED = 1000  # partitions behind the similarity matrix
 IN_LEGEND = 10
 
 
-def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the rows in the colours of their estimated clusters. The paler a row, the less sure its place.
+def clusters(posterior: Answers, columns: Any = None, *, k: int | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the rows in the colours of their groups. The paler a row, the less sure its place.
 
     Parameters
     ----------
@@ -31,14 +31,16 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
         By default, the two numeric columns that best part the clusters, or a regression's first covariate and
         its response. With one column, the height of a row is the probability of its cluster. With no numeric
         column, the rows stand in order of their clusters.
+    k : int, optional
+        Draw this many groups, as for `Posterior.clustering`.
     ax : matplotlib.axes.Axes, optional
 
     Notes
     -----
     At most 20,000 rows are drawn, chosen at random, and gross outliers lie outside the axes' limits.
     """
-    shown = Shown(posterior, MAX_POINTS)
-    clustering: Any = posterior.clustering()
+    findings = findings_of(posterior)
+    shown, clustering = Shown(findings, MAX_POINTS), findings.clustering(k=k)
     labels = clustering.labels[shown.rows]
     sureness = clustering.probabilities[shown.rows, labels]
     names = shown.chosen(columns, shown.covariate_and_response() or _telling_columns(shown, labels))
@@ -48,7 +50,7 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
 
     ax = axes(ax)
     x, y = (*values, sureness)[:2]
-    size, edges = np.clip(2500 / len(x) ** 0.75, 3, 30), colours(labels)
+    size, edges = np.clip(2500 / len(x) ** 0.75, 3, 30), colours(clustering)[labels]
     faces = 1 - (1 - edges) * np.clip(2 * sureness - 1, 0, 1)[:, np.newaxis]  # white at even odds
     ax.scatter(x, y, size, faces, edgecolors=list(edges), linewidths=size**0.5 / 7, rasterized=len(x) > 2000)
     ax.set(xlim=extent(x, 0.05), ylim=extent(y, 0.05) if len(names) == 2 else (0, 1.05))
@@ -56,11 +58,14 @@ def clusters(posterior: Answers, columns: Any = None, *, ax: Axes | None = None)
 
     from matplotlib.lines import Line2D
 
-    sizes = clustering.sizes[:IN_LEGEND]
-    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours(np.arange(len(sizes)))]
+    titles, has_outliers = cluster_names(clustering), clustering.matching.has_outliers
+    listed = list(range(min(clustering.n_clusters - has_outliers, IN_LEGEND)))
+    if has_outliers:
+        listed.append(clustering.n_clusters - 1)
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours(clustering)[listed]]
     marks.append(Line2D([], [], marker="o", linestyle="", color="0.4", markerfacecolor="white"))
-    texts = [*(f"{cluster}: {plural(count, 'row')}" for cluster, count in enumerate(sizes)), "unsure"]
-    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(sizes) > 5 else {}  # a long one hides rows
+    texts = [*(f"{titles[at]}: {plural(clustering.sizes[at], 'row')}" for at in listed), "unsure"]
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(listed) > 5 else {}  # a long one hides rows
     ax.legend(marks, texts, fontsize="small", framealpha=0.8, edgecolor="none", handletextpad=0.2, **place)
     return ax
 
@@ -84,7 +89,7 @@ def _telling_columns(shown: Shown, labels: np.ndarray) -> list[Any]:
 
 
 def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = None) -> Axes:
-    """Draw the probability that each pair of rows shares a cluster, with the rows in order of their clusters.
+    """Draw the probability that each pair of rows shares a component, with the rows in order of their groups.
 
     Parameters
     ----------
@@ -93,17 +98,17 @@ def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = N
         Of more rows than this, so many are chosen at random. At most 5,000.
     ax : matplotlib.axes.Axes, optional
     """
-    require_result(posterior)
-    Shown(posterior, 1)  # refuses a result whose rows are not at hand
-    max_rows, labels = checks.integer(max_rows, "max_rows", 1, 5000), posterior.clustering().labels
-    rows, draws = some_rows(len(labels), max_rows), posterior._draws
+    findings = sampled(posterior)
+    Shown(findings, 1)  # refuses a result whose rows are not at hand
+    max_rows, labels = checks.integer(max_rows, "max_rows", 1, 5000), findings.clustering().labels
+    rows, draws = some_rows(len(labels), max_rows), findings.draws
     shares = partitions.similarity(np.array([draws.labels(key)[rows] for key in draws.keys(MAX_COMPARED)]))
     own = labels[rows]
     attachment = np.sum(shares, axis=1, where=own == own[:, np.newaxis])
     order = np.lexsort((-attachment, own))
     ax = axes(ax)
     image = ax.imshow(shares[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
-    ax.figure.colorbar(image, ax=ax, label="probability of sharing a cluster")
+    ax.figure.colorbar(image, ax=ax, label="probability of sharing a component")
     present, starts, sizes = np.unique(own[order], return_index=True, return_counts=True)
     named = sizes >= len(rows) / 25
     for axis in ax.xaxis, ax.yaxis:

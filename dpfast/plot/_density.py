@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dpfast._common.text import printable
-from dpfast._results.base import Answers
+from dpfast._results.base import Answers, findings_of
 from dpfast._results.columns import marginal
 from dpfast._results.interval import checked_level
 from dpfast.families._base import Name
@@ -41,7 +41,7 @@ def density(posterior: Answers, columns: Any = None, *, level: float = 0.95, ax:
         Of the band or the interval.
     ax : matplotlib.axes.Axes, optional
     """
-    level, shown = checked_level(level), Shown(posterior, MAX_ROWS)
+    level, shown = checked_level(level), Shown(findings_of(posterior), MAX_ROWS)
     first = shown.of_kind("continuous")[:2] or shown.of_kind("count", "category")[:1]
     names = shown.chosen(columns, shown.covariate_and_response() or first)
     match [shown.kinds[name] for name in names]:
@@ -157,6 +157,8 @@ def _draw_dots(ax: Axes, grid: np.ndarray, band: Any, level: float) -> None:
 def _categories(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
     tally = Counter(value for value in shown.columns[name].tolist() if value is not None and value == value)
     commonest = dict(tally.most_common(MAX_CATEGORIES))
+    if levels := shown.mixtures.model.categories.get(name):
+        commonest = {level: commonest[level] for level in levels if level in commonest}
     band, ax = _band(posterior, shown, name, np.array(list(commonest), object), level), axes(ax)
     places, texts = np.arange(len(commonest)), [printable(value) for value in commonest]
     ax.bar(places, np.divide(list(commonest.values()), tally.total()), color=DATA, label="data")

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from dpfast import partitions
 from dpfast._common.text import plural
-from dpfast._core import mixture
+from dpfast._io import storage
 from dpfast._mcmc.problem import Problem
 from dpfast._results.base import Answers
-from dpfast._results.clustering import Clustering
-from dpfast._results.mixtures import CHUNK_CELLS, Mixtures, Snapshot, check_cells
-from dpfast._results.parameters import Matching
-from dpfast.families._base import Model, take
+from dpfast._results.clustering import Clustering, LikeliestClustering
+from dpfast._results.findings import Findings
+from dpfast._results.interval import read_only
+from dpfast._results.matching import Matching
+from dpfast._results.membership import ScoredRows, without_idle
+from dpfast._results.mixtures import Mixtures, Snapshot
+from dpfast.families._base import count_rows
 from dpfast.partitions import Loss
-from dpfast.processes import Process
 
-LOSS_LABELS, FEWEST_DRAWS, MOST_DRAWS = 2**21, 8, 1000
+KIND = "variational"  # of its saved file
+LEAST_SHAPE = 1e-3  # of a component's Dirichlet weight, since a fractional size can be below the discount
 
 
 class Approximation(Answers):
     """A variational approximation to the posterior. Its intervals are too narrow where clusters overlap.
+
+    It is one mixture, so `n_groups` has one entry, and a `loss` gives each row its likeliest component.
 
     Attributes
     ----------
@@ -40,9 +44,8 @@ class Approximation(Answers):
     def __init__(
         self, problem: Problem, fit: Snapshot, bounds: np.ndarray, converged: bool, conditional_on: tuple[str, ...]
     ) -> None:
-        self._problem, self._fit = problem, fit
-        self.bounds, self.converged, self.conditional_on = bounds, converged, conditional_on
-        self._clusterings = {}
+        self._problem, self._fit, self._findings = problem, fit, FittedFindings(problem, fit)
+        self.bounds, self.converged, self.conditional_on = read_only(np.array(bounds)), converged, conditional_on
 
     @property
     def bound(self) -> float:
@@ -51,34 +54,40 @@ class Approximation(Answers):
 
     @property
     def n_components(self) -> int:
-        """The truncation. A component may be the likeliest for no row, so `clustering` can have fewer clusters."""
+        """The truncation. `components` leaves out those that hold hardly any rows."""
         return len(self._fit.sizes)
-
-    @property
-    def family(self) -> Model:
-        """The family, with all that was derived from the data."""
-        return self._problem.model
-
-    @property
-    def process(self) -> Process:
-        return self._problem.process
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The value of all that is learned: the mean under the fit for the process, the one held for the family."""
         values = {"alpha": self._fit.alpha, "discount": self._fit.sigma}
-        held = self.family.hyperparameters(self._fit.hyper[np.newaxis])
+        held = self.family.hyperparameters(np.array([self._fit.hyper]))
         return {name: values[name] for name in self.process.learned} | {name: row[0] for name, row in held.items()}
 
-    @cached_property
-    def _mixtures(self) -> Mixtures:
-        problem, fit = self._problem, self._fit
-        fit = fit._replace(sizes=np.maximum(fit.sizes, fit.sigma + 1e-3))  # bands need sizes above the discount
-        return Mixtures(problem.model, problem.process, problem.schema, problem.n_rows, [fit], problem.rows)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, its data included, to one .npz file at exactly `path`, for `dpfast.load`."""
+        tree = {
+            "problem": self._problem,
+            "fit": self._fit._asdict(),
+            "bounds": self.bounds,
+            "converged": bool(self.converged),
+            "conditional_on": self.conditional_on,
+        }
+        storage.write(path, KIND, tree)
 
-    def clustering(self, loss: Loss = "vi") -> FittedClustering:
-        """Give each row its likeliest cluster. `loss` affects only `expected_loss`."""
-        return self._clustering(loss, lambda: FittedClustering(self._mixtures, loss))
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        # Compiled code trusts the fit, so check what `save` wrote against the data.
+        problem, fit = storage.checked_problem(tree["problem"]), Snapshot(**tree["fit"])
+        kernel, count = problem.model.kernel(problem.rows), len(fit.sizes)
+        storage.require(count_rows(problem.rows) == problem.n_rows, "rows")
+        shapes = (count,), (count, len(kernel.statistic_columns)), (kernel.n_hyper,), (), (), (count + 1,)
+        parts = [np.asarray(part, float) for part in fit]
+        storage.require(count and tuple(part.shape for part in parts) == shapes, "components")
+        storage.require(all(np.isfinite(part).all() for part in parts), "components")
+        storage.require(fit.weights is not None and min(fit.sizes.min(), fit.weights.min()) >= 0, "weights")
+        storage.require(tree["bounds"].ndim == 1 and len(tree["bounds"]), "bounds")
+        return cls(problem, fit, tree["bounds"], bool(tree["converged"]), tuple(tree["conditional_on"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._problem, self._fit, self.bounds, self.converged, self.conditional_on)
@@ -90,57 +99,24 @@ class Approximation(Answers):
         )
 
 
-class FittedClustering(Clustering):
-    __doc__ = Clustering.__doc__
-
-    def __init__(self, mixtures: Mixtures, loss: Loss) -> None:
-        self._fitted, self._loss = mixtures, loss
-        self._owners, self._pooled = np.arange(len(mixtures.sizes)), np.ones(len(mixtures.sizes), bool)
-        labels = self._likeliest()
-        # A component that wins no row goes to the cluster that has most of its rows, leaving its parameters alone.
-        while (idle := np.bincount(labels, minlength=self._owners.max() + 1) == 0).any():
-            shared = np.zeros((len(idle), np.count_nonzero(idle)))
-            for part, chances in self._chances():
-                np.add.at(shared, labels[part], chances[:, idle] + 1e-300)
-            heirs = np.arange(len(idle))
-            heirs[idle] = shared.argmax(axis=0)
-            self._pooled &= ~idle[self._owners]
-            self._owners = (np.cumsum(~idle) - 1)[heirs[self._owners]]
-            labels = self._likeliest()
-        rank = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
-        self._owners, self.labels = rank[self._owners], rank[labels]
-        self.sizes = np.bincount(self.labels)
-        self.labels.flags.writeable = self.sizes.flags.writeable = False
-
-    def _chances(self) -> Iterator[tuple[slice, np.ndarray]]:
-        fitted, count = self._fitted, int(self._owners.max()) + 1
-        step, predictives = max(8, CHUNK_CELLS // count), fitted.predictives
-        for start in range(0, fitted.n_rows, step):
-            part = slice(start, start + step)
-            sums, _ = predictives.sums(fitted.model.kernel(take(fitted.examples, part)), self._owners, count)
-            yield part, sums / sums.sum(axis=1, keepdims=True)
-
-    def _likeliest(self) -> np.ndarray:
-        return np.concatenate([chances.argmax(axis=1) for _, chances in self._chances()])
+class FittedFindings(Findings):
+    def __init__(self, problem: Problem, fit: Snapshot) -> None:
+        super().__init__(problem)
+        self._fit = fit._replace(sizes=np.maximum(fit.sizes, max(fit.sigma, 0) + LEAST_SHAPE))
 
     @cached_property
-    def probabilities(self) -> np.ndarray:
-        check_cells(len(self.labels), self.n_clusters)
-        return np.concatenate([chances for _, chances in self._chances()])
+    def mixtures(self) -> Mixtures:
+        problem = self.problem
+        return Mixtures(problem.model, problem.process, problem.schema, problem.n_rows, [self._fit], problem.rows)
 
     @cached_property
-    def expected_loss(self) -> float:
-        fitted, rng = self._fitted, np.random.default_rng(0)
-        kernel = fitted.model.kernel(fitted.examples)
-        kernel.set_hyper(fitted.hypers[0])
-        count = int(np.clip(LOSS_LABELS // fitted.n_rows, FEWEST_DRAWS, MOST_DRAWS))
-        draws = [mixture.assign(kernel, fitted.clusters[:-1], fitted.weights, rng) for _ in range(count)]
-        return partitions.expected_loss(self.labels, np.array(draws), self._loss)
+    def rows(self) -> ScoredRows:
+        return ScoredRows(self.mixtures, self.problem.rows)
 
-    @property
-    def _mixtures(self) -> Mixtures:
-        return self._fitted
-
-    @property
-    def _matching(self) -> Matching:
-        return Matching(self._owners, self._pooled)
+    def _least_loss(self, loss: Loss) -> Clustering:
+        """The rows are independent under the fit, so no search is needed: each takes its likeliest component."""
+        count = len(self._fit.sizes)
+        each_alone = Matching(np.arange(count), np.ones(count, bool), count)
+        return LikeliestClustering(
+            self.rows, *without_idle(self.rows, each_alone, self.rows.likeliest(each_alone)), loss
+        )

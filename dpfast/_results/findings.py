@@ -1,0 +1,121 @@
+"""What has been worked out about one fit, kept so that each part is worked out once.
+
+Sampling, the variational fit and Dask each supply weighted mixtures and a way to reach some of the fitted rows.
+Groups, components and their tree are found from those alone.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from dpfast._common import checks
+from dpfast._mcmc.problem import Problem
+from dpfast._results.clustering import Clustering, LikeliestClustering
+from dpfast._results.groups import Grouping, JoinTree, count_groups
+from dpfast._results.interval import read_only
+from dpfast._results.matching import Matching
+from dpfast._results.membership import ScoredRows, with_outliers_apart, without_idle
+from dpfast._results.mixtures import Mixtures
+from dpfast.partitions import Loss
+from dpfast.processes import FiniteDirichlet, MixtureOfFinite
+
+Level = Literal["groups", "components"] | int  # a number asks for that many groups
+Answer = TypeVar("Answer")
+
+
+class Findings(ABC):
+    """The fit that it describes never changes: a run that is extended gets new findings."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.clusterings: dict[Level | Loss, Clustering] = {}
+        self._groupings: dict[Level, Grouping] = {}
+
+    @property
+    @abstractmethod
+    def mixtures(self) -> Mixtures:
+        """The snapshots behind densities and predictions."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> ScoredRows:
+        """The fitted rows, under the snapshots in which groups are found."""
+
+    @abstractmethod
+    def _least_loss(self, loss: Loss) -> Clustering: ...
+
+    def ask(self, question: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Return ``question(rows, *arguments)``, worked out wherever the rows are."""
+        return question(self.rows, *arguments)
+
+    @property
+    def default_level(self) -> Literal["groups", "components"]:
+        """A finite mixture is chosen for its components."""
+        return "components" if isinstance(self.problem.process, FiniteDirichlet | MixtureOfFinite) else "groups"
+
+    def clustering(self, loss: Loss | None = None, k: int | None = None) -> Clustering:
+        if loss is None:
+            return self.at_level(self.default_level if k is None else checks.integer(k, "k", 1))
+        if not isinstance(loss, str) or loss not in ("vi", "binder"):
+            raise ValueError(f"loss must be None, 'vi' or 'binder', not {loss!r}. For a number of groups, use k=")
+        if k is not None:
+            raise ValueError("give either loss or k: a loss chooses its own number of clusters")
+        if loss not in self.clusterings:
+            self.clusterings[loss] = self._least_loss(loss)
+        return self.clusterings[loss]
+
+    def at_level(self, level: Level) -> Clustering:
+        if level not in self.clusterings:
+            self.clusterings[level] = self._clustering_of(self.grouping(level), level)
+        return self.clusterings[level]
+
+    def grouping(self, level: Level) -> Grouping:
+        if level not in self._groupings:
+            self._groupings[level] = self.ask(_grouping, level)
+        return self._groupings[level]
+
+    @cached_property
+    def tree(self) -> JoinTree:
+        """How the components join, with the leaves numbered as the labels of `components`."""
+        found, tree = self.grouping("components"), self.ask(_tree)
+        numbers = np.arange(2 * found.n_groups - 1)
+        numbers[found.owners[found.pooled]] = self.at_level("components").matching.owners[found.pooled]
+        linkage = np.column_stack([numbers[tree.linkage[:, :2].astype(np.intp)], tree.linkage[:, 2:]])
+        return tree._replace(linkage=read_only(linkage))
+
+    @cached_property
+    def n_groups(self) -> np.ndarray:
+        """The number of groups in each snapshot, (chains, snapshots)."""
+        return self.ask(_n_groups)
+
+    def _clustering_of(self, grouping: Grouping, level: Level) -> Clustering:
+        return LikeliestClustering(self.rows, *labelled(self.rows, grouping, level))
+
+
+def labelled(rows: ScoredRows, grouping: Grouping, level: Level) -> tuple[Matching, np.ndarray]:
+    """Decide which clusters to report, and give each row its likeliest."""
+    if isinstance(level, int):
+        matching = Matching(grouping.owners, grouping.pooled, grouping.n_groups)
+        return matching, rows.likeliest(matching)
+    matching, labels = with_outliers_apart(rows, grouping)
+    # A component that is nowhere the likeliest still has parameters worth reporting. A group needs rows.
+    return (matching, labels) if level == "components" else without_idle(rows, matching, labels)
+
+
+def _grouping(rows: ScoredRows, level: Level) -> Grouping:
+    if level == "components":
+        return rows.finder.components()
+    return rows.finder.groups(None if level == "groups" else level)
+
+
+def _tree(rows: ScoredRows) -> JoinTree:
+    return rows.finder.tree()
+
+
+def _n_groups(rows: ScoredRows) -> np.ndarray:
+    return count_groups(rows.mixtures, rows.rows).reshape(rows.mixtures.n_chains, -1)

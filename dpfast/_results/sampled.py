@@ -1,0 +1,115 @@
+"""The findings of a sampled run, and the partition of least expected loss."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from dpfast import partitions
+from dpfast._core import stack
+from dpfast._core.overlaps import Overlaps
+from dpfast._results import convergence
+from dpfast._results.clustering import Clustering
+from dpfast._results.draws import Draws
+from dpfast._results.estimate import FEWEST_SEARCHED, SEARCHED_LABELS, estimate
+from dpfast._results.findings import Findings
+from dpfast._results.hyperparameters import Hyperparameters
+from dpfast._results.interval import read_only
+from dpfast._results.matching import Matching, matched
+from dpfast._results.membership import LabelledRows, ScoredRows, check_cells
+from dpfast._results.mixtures import Mixtures
+from dpfast._results.parameters import refitted
+from dpfast.partitions import Loss
+
+VOTING_LABELS = 2**25  # in the partitions that are matched to an estimate, which takes about 0.1 s
+FEWEST_VOTING = 100
+
+
+class SampledFindings(Findings):
+    def __init__(self, draws: Draws) -> None:
+        super().__init__(draws.problem)
+        self.draws, self.hyperparameters = draws, Hyperparameters(draws)
+
+    @property
+    def mixtures(self) -> Mixtures:
+        return self.draws.mixtures
+
+    @cached_property
+    def rows(self) -> ScoredRows:
+        draws = self.draws
+        return LabelledRows(draws.grouped, draws.problem.rows, [draws.labels(key) for key in draws.grouped_keys])
+
+    @cached_property
+    def assessment(self) -> convergence.Assessment:
+        return convergence.assess(self)
+
+    def share_draws(self) -> np.ndarray:
+        """Return each default cluster's share of the rows in many draws: (chains, draws, clusters).
+
+        Groups lie apart, so any kept partition can be matched to them by its rows. Components may not.
+        """
+        clustering, draws = self.clustering(), self.draws
+        keys = draws.chain_keys(max(FEWEST_VOTING, VOTING_LABELS // (4 * draws.problem.n_rows)), "partitions")
+        if self.default_level == "components" or len(keys) <= len(clustering.mixtures):
+            return self._snapshot_shares()
+        overlaps, sizes = Overlaps(clustering.labels), np.empty((len(keys), clustering.n_clusters))
+        for key, row in zip(keys, sizes, strict=True):
+            labels = draws.labels(key)
+            (owners, _), _ = overlaps.match(labels, draws.n_clusters[key])
+            row[:] = np.bincount(owners, np.bincount(labels), clustering.n_clusters)
+        return sizes.reshape(len(draws.records), -1, clustering.n_clusters) / draws.problem.n_rows
+
+    def _snapshot_shares(self) -> np.ndarray:
+        sizes = self.clustering().drawn_sizes()
+        return sizes.reshape(len(self.draws.records), -1, sizes.shape[1]) / self.problem.n_rows
+
+    def _least_loss(self, loss: Loss) -> Clustering:
+        return LeastLossClustering(self.draws, loss)
+
+
+class LeastLossClustering(Clustering):
+    __doc__ = Clustering.__doc__
+
+    def __init__(self, draws: Draws, loss: Loss) -> None:
+        keys = draws.keys(max(FEWEST_SEARCHED, SEARCHED_LABELS // draws.problem.n_rows))
+        self._draws, self._loss = draws, loss
+        self.labels = read_only(estimate([draws.labels(key) for key in keys], loss))
+        self.sizes = read_only(np.bincount(self.labels))
+
+    @cached_property
+    def mixtures(self) -> Mixtures:  # type: ignore[override]
+        return self._draws.mixtures
+
+    @cached_property
+    def matching(self) -> Matching:  # type: ignore[override]
+        draws = self._draws
+        return matched(self.labels, map(draws.labels, draws.snapshot_keys), self.mixtures, self.mixtures.sizes)
+
+    @cached_property
+    def expected_loss(self) -> float:
+        return partitions.expected_loss(self.labels, self._draws.partitions, self._loss)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        draws, overlaps = self._draws, Overlaps(self.labels)
+        check_cells(len(self.labels), self.n_clusters)
+        votes = np.zeros((len(self.labels), self.n_clusters))
+        keys = draws.keys(max(FEWEST_VOTING, VOTING_LABELS // len(self.labels)))
+        for key in keys:
+            overlaps.vote(draws.labels(key), draws.n_clusters[key], votes)
+        votes /= len(keys)
+        return read_only(votes)
+
+    def drawn_sizes(self) -> np.ndarray:
+        # A snapshot that has no match for a cluster gives it its rows in the estimate.
+        sizes = self.matching.sizes(self.mixtures, self.matching.pooled)
+        return np.where(sizes > 0, sizes, self.sizes)
+
+    def _stand_ins(self) -> np.ndarray:
+        mixtures, chain = self.mixtures, self._draws.chains[0]
+        if not mixtures.model.is_conjugate:
+            return refitted(mixtures, self.labels, self.n_clusters)
+        with chain.lock:
+            statistics = stack.gather(chain.state.family, self.labels, self.n_clusters)
+        return np.broadcast_to(statistics, (len(mixtures), *statistics.shape))
