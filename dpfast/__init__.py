@@ -32,6 +32,7 @@ from dpfast.families import (
     Multinomial,
     Poisson,
     Regression,
+    StudentT,
 )
 from dpfast.families._compiled import get_include
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
@@ -57,6 +58,7 @@ __all__ = [
     "Posterior",
     "Propagation",
     "Regression",
+    "StudentT",
     "expectation_propagation",
     "get_include",
     "load",

@@ -110,21 +110,22 @@ class Chain:
             state, rng = self.sampler.state, self.sampler.state.generator
             rest = self.process.remainder(state.n_rows, state.n_clusters, state.alpha, state.sigma, rng)
             weights = draw_weights(state.cluster_sizes(), state.sigma, rest, rng)[:-1]
-            drawn = mixture.draw_parameters(state.family, state.clusters(), rng)
+            drawn = self.sampler.drawn = mixture.draw_parameters(state.family, state.clusters(), rng)
             return {"weight": weights, **self.family.parameters(drawn)}
 
     def set_data(self, values: Any) -> None:
-        """Give the same rows new values, keeping the partition, the hyperparameters and the prior."""
+        """Give the same rows new values, keeping the partition, the hyperparameters and the prior.
+
+        Where values are rounded or missing, a row that has changed has the true ones drawn afresh, given the
+        parameters that `draw_parameters` last returned.
+        """
         with self.sampler.lock:
             old = self.sampler.problem
             table = old.schema.match(values, "values")
             if table.n_rows != old.n_rows:
                 raise ValueError(f"values has {table.n_rows:,} rows, and the chain {old.n_rows:,}")
             problem = Problem.reading(table, old.schema, old.model, old.process)
-            self.sampler.replace_rows(problem, old.model.latent(problem.rows, self.sampler.state.generator))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"sampler": self.sampler}
+            self.sampler.replace_rows(problem)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_state", "_problem", "_lock", "_run"):

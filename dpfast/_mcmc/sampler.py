@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from dpfast._core import mixture
 from dpfast._core import state as compiled
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.saved_chain import SavedChain, Start, saved_state
 from dpfast._mcmc.schedule import Plan, Tuning
 from dpfast._mcmc.trace import TRACE_COLUMNS, Trace
-from dpfast.families._base import Rows, map_rows
+from dpfast.families._base import map_rows
 from dpfast.moves._base import ALWAYS, Move
 
 BATCH_SECONDS = 0.1  # between returns to Python, where Ctrl-C is heard
@@ -48,6 +49,7 @@ class Sampler:
         self.problem, self.state, self.moves, self.tuning, self.start = problem, state, moves, tuning, start
         self.plan = Plan(problem, state, moves, tuning, clock)
         self.threads = 1
+        self.drawn: np.ndarray | None = None  # the clusters' parameters, if drawn since the state last moved
         self.lock = threading.RLock()
         self._stopping, self._watched = False, state
         self._earlier_counts = np.zeros(4, np.int64)
@@ -67,7 +69,7 @@ class Sampler:
     def run(self, count: int, thin: int = 1, observer: compiled.Move | None = None) -> Trace:
         """Return `count` draws from one compiled call, or fewer if the chain is stopped."""
         with self.lock:
-            family = self.state.family
+            family, self.drawn = self.state.family, None
             for sweep in self.plan.anchored_sweeps:
                 sweep.threads = self.threads
             table = np.empty((count, len(TRACE_COLUMNS)))
@@ -83,9 +85,11 @@ class Sampler:
         with self.lock:
             return Trace.joined([self.run(batch) for batch in paced(count, BATCH_SECONDS)])
 
-    def replace_rows(self, problem: Problem, latent: Rows) -> None:
+    def replace_rows(self, problem: Problem) -> None:
         """Take other values for the same rows. What warm-up learned about single rows no longer holds."""
         state = self.state
+        rows = problem.rows, self.problem.rows
+        latent = problem.model.renewed_latent(*rows, state.latent, self._parameters, state.labels(), state.generator)
         if latent is None and state.family.reread(problem.rows):
             state.rebuild()
         else:
@@ -96,6 +100,11 @@ class Sampler:
         self.tuning.urn_chances = None
         if plan_reads_rows:
             self.retune(self.tuning)
+
+    def _parameters(self) -> np.ndarray:
+        if self.drawn is None:
+            self.drawn = mixture.draw_parameters(self.state.family, self.state.clusters(), self.state.generator)
+        return self.drawn
 
     def stop(self) -> None:
         """From another thread: make the work in hand return soon."""
@@ -138,7 +147,7 @@ class Sampler:
         return self.restored(self.saved(), self.problem)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.restored, (self.saved(), self.problem)
+        return self.restored, (self.saved(), self.problem), {"drawn": self.drawn}
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_state", "_problem", "_lock", "_moves"):

@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpfast._common import checks
-from dpfast._common.numerics import TINY, log_falling, log_rising, scalar_log_rising, slice_step, truncated_gamma
+from dpfast._common.numerics import TINY, log_falling, log_rising, scalar_log_rising, truncated_gamma
 from dpfast._common.saved import Saved
+from dpfast._core.slice_sampler import slice_step
 from dpfast.priors import Beta, Gamma
 from dpfast.processes import _components
 

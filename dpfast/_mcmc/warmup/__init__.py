@@ -12,7 +12,7 @@ def warm_up(chain: Sampler, iterations: int | None = None) -> None:
     if iterations == 0:
         return
     with chain.lock:
-        patient = False
+        chain.drawn, patient = None, False
         if chain.start != "found":
             seeker = Seeker(chain.problem, chain.state.generator, chain.watch)
             chain.state = seeker.find(chain.state if chain.start == "given" else None)
