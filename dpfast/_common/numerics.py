@@ -1,7 +1,6 @@
 """Special functions and scalar samplers behind the priors and processes."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 # Positive draws that would underflow are rounded up to this, which leaves room to divide them.
 TINY = 1e-250
 
-_STIRLING_FROM = 50.0
+_STIRLING_FROM = 50.0  # from here on, three terms of the series are exact to double precision
 
 
 def _stirling_difference(x: Any, m: Any, module: Any) -> Any:
@@ -60,21 +59,3 @@ def truncated_gamma(shape: float, rate: float, upper: float, rng: np.random.Gene
         t = rng.standard_exponential() / (shape - end)
         if rng.standard_exponential() >= end * (math.expm1(-t) + t):
             return max(upper * math.exp(-t), TINY)
-
-
-def slice_step(
-    log_density: Callable[[float], float], x: float, left: float, right: float, rng: np.random.Generator
-) -> float:
-    """Take one step of Neal's (2003) slice sampler, shrinking the interval from `left` to `right`.
-
-    The step is exact if the interval is fixed, or has a fixed width and is placed uniformly around `x`.
-    """
-    level = log_density(x) - rng.standard_exponential()
-    while True:
-        proposal = left + (right - left) * rng.random()
-        if proposal == x or log_density(proposal) > level:
-            return proposal
-        if proposal < x:
-            left = proposal
-        else:
-            right = proposal
