@@ -6,6 +6,7 @@ import os
 from concurrent.futures import Executor
 from typing import Any
 
+from dpfast._approximate.variational import result as variational
 from dpfast._common import checks
 from dpfast._common.resources import available_cores
 from dpfast._io import archive, storage
@@ -13,8 +14,7 @@ from dpfast._io.checkpoint import Checkpoint
 from dpfast._mcmc.chain import MAX_STEPS, start_chain
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver, Run, check_memory
-from dpfast._results.convergence import conclude
-from dpfast._results.posterior import Posterior
+from dpfast._results.posterior import Posterior, concluded
 
 MAX_CHAINS = 1024
 
@@ -110,19 +110,31 @@ def sample(
     else:
         run.chains += [start_chain(problem, moves, init, seed) for seed in seeds[1:]]
     finished = driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
-    conclude(run, draws, finished)
-    return Posterior(run, driver.threads)
+    return concluded(Posterior(run, driver.threads), draws, finished)
 
 
-def load(path: str | os.PathLike[str]) -> Posterior:
-    """Read a run that `Posterior.save` or a checkpoint wrote. Nothing in the file is executed.
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a result that its `save` method or a checkpoint wrote. Nothing in the file is executed.
 
     Raises
     ------
     ValueError
         If the file is damaged, of another kind, or from a newer dpfast.
     """
-    run = storage.load(path)
+    builders = {
+        storage.RUN_KIND: storage.checked_run,
+        variational.KIND: variational.Approximation.from_tree,
+        "distributed": _distributed_result,
+    }
+    run = storage.read(path, builders)
+    if not isinstance(run, Run):
+        return run
     if not run.n_draws:
         raise ValueError(f"{path} holds warmed-up chains, but no draws yet: resume it with sample(..., checkpoint=)")
     return Posterior(run, available_cores())
+
+
+def _distributed_result(tree: Any) -> Posterior:
+    from dpfast._distributed.result import DistributedPosterior  # which imports Dask
+
+    return DistributedPosterior.from_tree(tree)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import dpfast
-from dpfast._results import convergence
+from dpfast._results.base import findings_of
 
 
 def groups(rows: int) -> np.ndarray:
@@ -65,7 +65,7 @@ class Reports:
         self.folder.cleanup()
 
     def time_convergence_check(self, rows: int) -> None:
-        convergence.assess(self.posterior._run)
+        findings_of(dpfast.Posterior(self.posterior._run)).assessment
 
     def time_diagnostics(self, rows: int) -> None:
         self.posterior.diagnostics()
