@@ -65,7 +65,7 @@ class Reports:
         self.folder.cleanup()
 
     def time_convergence_check(self, rows: int) -> None:
-        findings_of(dpfast.Posterior(self.posterior._run)).assessment
+        assert findings_of(dpfast.Posterior(self.posterior._run)).assessment
 
     def time_diagnostics(self, rows: int) -> None:
         self.posterior.diagnostics()
