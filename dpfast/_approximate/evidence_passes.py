@@ -9,15 +9,15 @@ so their gap shows the error that their spread would hide.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from dpfast._approximate.stopping import StopSignal
-from dpfast._common.numerics import log_sum_exp
 from dpfast._core import schedule
 from dpfast._core.bridge import Bridge, step_prior
 from dpfast._core.gibbs import Gibbs
+from dpfast._core.search import Search
 from dpfast._core.state import Move, State
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.schedule import REBUILD_ROUNDS
@@ -31,17 +31,20 @@ from dpfast.moves._split_merge import proposer
 # A span's rows, as a share of those below it. Whatever the share, a pass has about the same error until the variance
 # of a span's log weights passes TARGET_VARIANCE, so spans are as wide as that allows.
 WIDEST, NARROWEST = 1 / 2, 1 / 512
-TARGET_VARIANCE = 4.0
+TARGET_VARIANCE = 3.0
 # A level takes DRAWS draws, and up to EXTRA_DRAWS more while its rows are few, and so cheap beside its fixed cost.
-DRAWS, EXTRA_DRAWS, FEW_ROWS = 12, 100, 100
+# Most of the error arises where clusters first come apart, so levels below EARLY of the rows get no more than that one.
+DRAWS, EXTRA_DRAWS, FEW_ROWS, EARLY = 12, 100, 100, 1 / 4
 FEWEST_DRAWS = 4
 ROUNDS = 3  # of moves to a draw: weighing a span costs about as much as these, and neighbouring rounds weigh alike
+PROCESS_PERIOD = 6  # in rounds: the process's step is in Python, and its parameters mix fast
 PROPOSALS = 2  # to split or merge, in a round
 BURN_IN = 1 / 4  # of a level's draws
+SEARCH_ROUNDS, SEARCH_PERIOD, SEARCH_SCANS = 12, 2, 4  # six tries at each cluster, with a sweep between them
 PRIOR_STEPS = 20  # take the hyperparameters from their initial values to their prior
 LONGEST_REDRAW_PERIOD = 8  # in draws, where the latent values hardly matter to the clusters
 COMMON_PROPOSAL_VARIANCE = 1.0  # what one proposal for all clusters may add to that of the log weights
-BRIDGE_STEPS = 8  # each cuts the distance to the optimal estimate to about a third
+BRIDGE_STEPS = 5  # each cuts the distance to the optimal estimate to about a third
 
 
 def run_pass(problem: Problem, effort: float, seed: np.ndarray, rising: bool, signal: StopSignal) -> float:
@@ -66,7 +69,8 @@ class Span:
         """Return the steps that weigh the state's draws into `record`. If it `follows`, the state holds the span."""
         bridge = Bridge(self.seated, self.low, follows, self._by_cluster, record)
         if follows and self.seated.latent is not None:
-            return [schedule.Call(lambda _: _copy(state.latent, self.seated.latent)), bridge]
+            pairs = list(_paired(state.latent, self.seated.latent))
+            return [schedule.Call(lambda _: _copy_each(pairs)), bridge]
         return [bridge]
 
     def add(self, follows: bool, record: np.ndarray) -> None:
@@ -154,7 +158,8 @@ class Pass:
     def _draws(self, rows: int) -> int:
         """Narrow spans are many, so each gets fewer draws."""
         narrowness = math.sqrt(max(self._share, min(1 / rows, WIDEST)) / WIDEST)
-        return FEWEST_DRAWS + int(self.effort * narrowness * (DRAWS + EXTRA_DRAWS * FEW_ROWS / (rows + FEW_ROWS)))
+        cheapness = FEW_ROWS / (FEW_ROWS + max(rows, EARLY * self.problem.n_rows))
+        return FEWEST_DRAWS + int(self.effort * narrowness * (DRAWS + EXTRA_DRAWS * cheapness))
 
     def _coarseness(self, state: State) -> float:
         return self.problem.model.coarseness(state.clusters()) if state.family.has_rounding else 0.0
@@ -172,11 +177,15 @@ class Pass:
         # Redrawing a row's latent values costs several visits to it, and matters in proportion to their coarseness.
         period = round(1 / max(self._coarseness(state), 1 / (ROUNDS * LONGEST_REDRAW_PERIOD)))
         steps = [Step(Gibbs()), Step(split_merge), Step(schedule.Rebuild(), REBUILD_ROUNDS)]
-        return steps + conditional_steps(problem, state, Pace(redraw_period=period, process_period=ROUNDS))
+        return steps + conditional_steps(problem, state, Pace(redraw_period=period, process_period=PROCESS_PERIOD))
 
     def _draw(self, problem: Problem, state: State, spans: list[tuple[Span, bool]]) -> None:
         """Run the chain, and after a short burn-in weigh its draws for each span, which it may follow."""
         draws, steps = self._draws(state.n_rows), self._steps(problem, state)
+        # A chain is slow to see that more rows have made a split worth while, or fewer a merge. So burn-in, which
+        # need not be exact, begins with the warm-up's aimed proposals.
+        search = Search(proposer(problem.n_rows, problem.model.dimension, SEARCH_SCANS))
+        self._iterate(state, [*steps, Step(search, SEARCH_PERIOD)], SEARCH_ROUNDS)
         self._iterate(state, steps, int(BURN_IN * draws * ROUNDS))
         records = np.empty((len(spans), draws, 4))
         for (span, follows), record in zip(spans, records, strict=True):
@@ -193,7 +202,7 @@ class Pass:
 
 
 def _log_mean_exp(values: np.ndarray) -> float:
-    return float(log_sum_exp(values)) - math.log(len(values))
+    return float(np.logaddexp.reduce(values)) - math.log(len(values))
 
 
 def _paired(source: Rows, target: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -207,5 +216,9 @@ def _paired(source: Rows, target: Rows) -> Iterator[tuple[np.ndarray, np.ndarray
 
 def _copy(source: Rows, target: Rows) -> None:
     """Copy the latent values of the leading rows that both have."""
-    for values, into in _paired(source, target):
+    _copy_each(_paired(source, target))
+
+
+def _copy_each(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+    for values, into in pairs:
         into[: len(values)] = values[: len(into)]

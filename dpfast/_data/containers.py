@@ -72,9 +72,6 @@ def check_shape(shape: tuple[int, ...], argument: str) -> None:
         raise ValueError(f"{argument} has no {'columns' if shape[0] else 'rows'}")
 
 
-_check_shape = check_shape
-
-
 def find(matrix: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int] | None:
     """The row and column of the first entry that passes an elementwise test."""
     step = CHUNK // matrix.shape[1] + 1

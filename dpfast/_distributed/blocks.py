@@ -27,7 +27,7 @@ def checked_array(data: Any, argument: str) -> da.Array:
             f"{argument} is a Dask {type(data).__name__}, and only Dask arrays are read in place: pass a frame's "
             "numeric columns as frame[columns].to_dask_array(), or collect it with .compute()"
         )
-    containers._check_shape(data.shape, argument)
+    containers.check_shape(data.shape, argument)
     refuse_dtype(data.dtype, argument)
     if data.dtype.kind not in "biuf" or not isinstance(data._meta, np.ndarray):
         raise TypeError(
@@ -62,7 +62,7 @@ class Blocks:
     def __init__(self, client: Client, array: da.Array, count: int | None) -> None:
         if np.isnan(array.shape[0]):
             array = client.persist(array).compute_chunk_sizes()
-            containers._check_shape(array.shape, "data")
+            containers.check_shape(array.shape, "data")
         self.client, self.flat = client, array.ndim == 1
         array = array[:, np.newaxis] if self.flat else array
         n, d = array.shape
