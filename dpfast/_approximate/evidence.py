@@ -17,7 +17,8 @@ from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver
 from dpfast.families._settings import refuse_improper, set_by_data
 
-PAIRS = 6  # of a rising and a falling pass: enough for their spread to give the error within about a fifth
+# Of a rising and a falling pass. For a given time, fewer and longer passes lag less; six still show their spread.
+PAIRS = 3
 MAX_EFFORT = 2000  # hours of work on a thousand rows
 
 
