@@ -34,7 +34,7 @@ WIDEST, NARROWEST = 1 / 2, 1 / 512
 TARGET_VARIANCE = 3.0
 # A level takes DRAWS draws, and up to EXTRA_DRAWS more while its rows are few, and so cheap beside its fixed cost.
 # Most of the error arises where clusters first come apart, so levels below EARLY of the rows get no more than that one.
-DRAWS, EXTRA_DRAWS, FEW_ROWS, EARLY = 60, 150, 100, 1 / 4
+DRAWS, EXTRA_DRAWS, FEW_ROWS, EARLY = 60, 1000, 8, 1 / 4
 FEWEST_DRAWS = 4
 ROUNDS = 3  # of moves to a draw: weighing a span costs about as much as these, and neighbouring rounds weigh alike
 PROCESS_PERIOD = 6  # in rounds: the process's step is in Python, and its parameters mix fast

@@ -3,15 +3,6 @@ from numpy.typing import ArrayLike
 
 from dpfast._core.family import Family
 
-def expand(family: Family, statistics: np.ndarray, hypers: np.ndarray, mixture_of: ArrayLike) -> np.ndarray: ...
-def draw(
-    family: Family,
-    clusters: np.ndarray,
-    chosen: np.ndarray,
-    hypers: np.ndarray,
-    mixture_of: ArrayLike,
-    generator: np.random.Generator,
-) -> np.ndarray: ...
 def pool(family: Family, clusters: np.ndarray, groups: ArrayLike, n_groups: int) -> np.ndarray: ...
 def gather(family: Family, labels: ArrayLike, n_clusters: int) -> np.ndarray: ...
 

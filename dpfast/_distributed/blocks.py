@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import dask.array as da
@@ -13,11 +15,12 @@ from distributed import Client, Future, futures_of, wait
 
 from dpfast._data import containers
 from dpfast._data.column import refuse_dtype
-from dpfast._mcmc.parallel import SHARD_ROWS
+from dpfast.moves._anchored import SHARD_ROWS
 
 FEW_BLOCKS = 16  # more only where blocks would be too large: each waits its turn at the collapsed steps
-MAX_BLOCK_ROWS, MAX_BLOCK_VALUES = 2**20, 2**24
-MAX_BLOCKS = 2**16
+MAX_BLOCK_ROWS, MAX_BLOCK_VALUES = 2**20, 2**24  # a block is then at most 128 MB, and its turn stays short
+MAX_BLOCKS = 2**16  # each sends the client a report in every iteration
+COUNTABLE_ROWS = 2**30  # the compiled steps number a block's rows in 32 bits
 
 
 def checked_array(data: Any, argument: str) -> da.Array:
@@ -42,8 +45,9 @@ def checked_array(data: Any, argument: str) -> da.Array:
 
 
 def default_blocks(n_rows: int, n_columns: int) -> int:
-    few = min(FEW_BLOCKS, 1 << (max(2, n_rows // SHARD_ROWS).bit_length() - 1))
-    return max(few, -(-n_rows // MAX_BLOCK_ROWS), -(-n_rows * n_columns // MAX_BLOCK_VALUES))
+    power_of_two = 2 ** int(math.log2(max(2, n_rows // SHARD_ROWS)))
+    needed = math.ceil(max(n_rows / MAX_BLOCK_ROWS, n_rows * n_columns / MAX_BLOCK_VALUES))
+    return max(min(FEW_BLOCKS, power_of_two), needed)
 
 
 @contextmanager
@@ -66,12 +70,12 @@ class Blocks:
         self.client, self.flat = client, array.ndim == 1
         array = array[:, np.newaxis] if self.flat else array
         n, d = array.shape
-        fewest = -(-n // 2**30)
+        fewest = math.ceil(n / COUNTABLE_ROWS)
         count = min(n, max(fewest, count or default_blocks(n, d)))
         if count > MAX_BLOCKS:
             raise ValueError(f"data has {n:,} rows of {d:,} columns, which make over {MAX_BLOCKS:,} blocks: use fewer")
         bounds = [n * block // count for block in range(count + 1)]
-        self.rows = list(map(range, bounds, bounds[1:]))
+        self.rows = [range(start, end) for start, end in pairwise(bounds)]
         self.array = client.persist(array.rechunk((tuple(map(len, self.rows)), d), method="tasks"))
         self.futures = sorted(futures_of(self.array), key=lambda future: future.key[1])
 

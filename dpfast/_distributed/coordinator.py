@@ -16,10 +16,10 @@ import numpy as np
 
 from dpfast._core.state import State
 from dpfast._distributed.shard import CLIENT, Key, Report, Totals, generator, no_rows, pooled
-from dpfast._mcmc.parallel import draw_anchored
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.steps import conditional_steps
 from dpfast._results.mixtures import Snapshot
+from dpfast.moves._anchored import draw_anchored
 from dpfast.processes import Values
 
 CYCLE = 32  # each block takes a turn at least once in so many iterations

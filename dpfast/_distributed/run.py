@@ -90,13 +90,15 @@ class DistributedRun:
 
         try:
             with ProgressBar(progress) as bar:
-                bar.begin("sampling", end := self.warmup + total * self.thin, "iteration", reached)
+                end = self.warmup + total * self.thin
+                bar.begin("sampling", end, "iteration", reached)
                 while reached < end:
                     try:
                         with closing(Workers(self.blocks.client, self.blocks.futures)) as workers:
                             self._go_on(workers, coordinator, end, threads, observe)
                     except WorkerLost as lost:
-                        if (losses := losses + 1) >= MAX_LOSSES:
+                        losses += 1
+                        if losses >= MAX_LOSSES:
                             raise RuntimeError(
                                 f"Dask workers died {losses} times with no progress between, last {lost}: "
                                 "they may be short of memory. Add workers, or lower chains"
@@ -138,10 +140,8 @@ class _DrawBuffer:
     def __init__(self, run: DistributedRun, coordinator: Coordinator, total: int) -> None:
         kernel, chains = coordinator.kernel, len(run.chains)
         self.coordinator, self.count, self.rng = coordinator, run.n_draws, generator(0)
-        self.table, self.hypers = (
-            np.empty((chains, total, len(TRACE_COLUMNS))),
-            np.empty((chains, total, kernel.n_hyper)),
-        )
+        self.table = np.empty((chains, total, len(TRACE_COLUMNS)))
+        self.hypers = np.empty((chains, total, kernel.n_hyper))
         self.snapshots = [dict(record.snapshots) for record in run.records] or [{} for _ in range(chains)]
         for chain, record in enumerate(run.records):
             self.table[chain, : self.count], self.hypers[chain, : self.count] = record.trace.table, record.trace.hypers

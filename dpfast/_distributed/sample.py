@@ -11,13 +11,13 @@ from dpfast._distributed import subsample
 from dpfast._distributed.blocks import Blocks, checked_array
 from dpfast._distributed.result import DistributedPosterior
 from dpfast._distributed.run import DistributedRun
-from dpfast._mcmc.parallel import default_anchors
 from dpfast._mcmc.run import Driver
-from dpfast._mcmc.schedule import checked_moves
 from dpfast._results.posterior import concluded
 from dpfast.moves import ParallelGibbs
+from dpfast.moves._anchored import default_anchors
+from dpfast.moves._base import checked_moves
 
-DEFAULT_WARMUP = 100
+DEFAULT_WARMUP = 100  # iterations, in which every block takes at least three turns
 REFUSED = {
     "keep": "no partitions are stored",
     "init": "the chains start from warm-up on a subsample",

@@ -23,6 +23,7 @@ from dpfast.families._default import bind_family, default_family
 from dpfast.families._gaussian import MAX_COLUMNS
 from dpfast.families._standardise import chunks, locate, span, typical_rows
 
+# The subsample: enough rows to show a group of one in ten thousand, in at most 128 MB, and never too few to bind on.
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 2**17, 2**12, 2**24
 
 
@@ -80,6 +81,7 @@ def _drawn(values: np.ndarray, rows: range, share: float) -> Sample:
 
 
 def _marks(values: np.ndarray) -> np.ndarray:
+    """Return which values are missing, which are zero and which are present."""
     missing = np.isnan(values)
     return np.array([missing, values == 0, ~missing])
 
@@ -91,35 +93,39 @@ def _facts(sample: Sample, family: Any) -> Facts:
     typical = typical_rows(values)
     center, spread, varies = locate(values, typical)
     space = span(values, typical, center, spread, varies) if values.shape[1] <= MAX_COLUMNS else None
-    if space is not None and space.rank >= np.count_nonzero(varies) * varies.any():
-        space = None
+    if space is not None and space.rank >= np.count_nonzero(varies):
+        space = None  # no column follows from others
     kinds = {}
     if not absent[2].any():  # with an empty column, binding may fail for want of a witness
         with renumbered(sample.rows):
             kinds = bind_family(family or default_family(table), table).kinds
-    categories = [at for at in range(len(center)) if kinds.get(at, "category" if family else "") == "category"]
+    unbound_kind = "category" if family else "continuous"  # the user's family might take any column as categories
+    categories = [at for at in range(len(center)) if kinds.get(at, unbound_kind) == "category"]
     constants = {int(at): center[at] for at in np.flatnonzero(~varies)}
     return Facts(absent, constants, space, {at: np.unique(values[:, at]) for at in categories})
 
 
 def _witnesses(values: np.ndarray, rows: range, facts: Facts) -> Sample:
-    numbers, found, first, absent = as_table(values).numbers(), [], 0, facts.absent.copy()
-    constants, worst = dict(facts.constants), -np.inf
-    furthest = np.zeros(0, np.intp)
+    """Return rows of this block that contradict the facts: one for each, and the furthest from the subspace."""
+    numbers, found, first = as_table(values).numbers(), [], 0
+    absent, constants = facts.absent.copy(), dict(facts.constants)  # those that no witness has yet contradicted
+    worst, furthest = -np.inf, np.zeros(0, np.intp)
     for part in chunks(numbers):
         marks = _marks(part)
         for kind, column in np.argwhere(absent & marks.any(axis=1)):
             found.append(first + np.flatnonzero(marks[kind, :, column])[:1])
             absent[kind, column] = False
         for column, constant in list(constants.items()):
-            if (differs := (part[:, column] != constant) & marks[2, :, column]).any():
+            differs = (part[:, column] != constant) & ~np.isnan(part[:, column])
+            if differs.any():
                 found.append(first + differs.argmax(keepdims=True))
                 del constants[column]
         if facts.space is not None:
             z = (part - facts.space.center) / facts.space.spread
             errors = np.abs(np.nan_to_num(z[:, facts.space.columns]) @ facts.space.loadings - z) / (1 + np.abs(z))
             errors[:, list(facts.constants)] = 0
-            if (errors := np.nan_to_num(errors).max(axis=1)).max() > worst:
+            errors = np.nan_to_num(errors).max(axis=1)
+            if errors.max() > worst:
                 worst, furthest = errors.max(), first + errors.argmax(keepdims=True)
         first += len(part)
     for column, levels in facts.levels.items():

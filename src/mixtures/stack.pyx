@@ -6,8 +6,6 @@ leaves the family at the last hyperparameters that it used.
 
 import numpy as np
 
-from dpfast._core.mixture import draw_parameters, expand  # no-cython-lint
-
 cimport cython
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
@@ -25,10 +23,6 @@ cdef int require(bint condition) except -1:
     if not condition:
         raise ValueError("the mixtures do not match each other, the family or its rows")
     return 0
-
-
-def draw(family, clusters, chosen, hypers, mixture_of, generator):
-    return draw_parameters(family, clusters, generator, hypers, mixture_of, chosen)
 
 
 def pool(Family family not None, const double[:, ::1] clusters not None, groups, Py_ssize_t n_groups):
