@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.fits import CHECKPOINTS, FITS, Fit
+from fixtures.fits import CHECKPOINTS, FITS, OTHER_RESULTS, PAIR, Fit
 from fixtures.make import scalar_traces, share_below, stored_draws
 
 import dpfast
 from dpfast._common.saved import SUBCLASSES
 from dpfast._io import archive, tags
-from dpfast._io.migrations import map_objects
+from dpfast._io.migrations import FORMAT_VERSION, map_objects
+from dpfast.families._base import Family, Model
 from dpfast.priors import Gamma
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -82,6 +83,14 @@ def test_a_slightly_different_prior_would_be_noticed(name, family, process):
     assert max(departures(posterior, law).values()) > MOST_ERRORS
 
 
+@each_file(OTHER_RESULTS)
+def test_other_results_open_with_the_same_densities(path):
+    result, stored = dpfast.load(path), answers(path)
+    assert type(result).__name__ == stored["type"]
+    np.testing.assert_allclose(result.log_density(PAIR), stored["log_density"], rtol=1e-7)
+    assert result.clustering().sizes.sum() == len(PAIR)
+
+
 @each_file(CHECKPOINTS)
 def test_a_checkpoint_resumes(path, tmp_path):
     fit, copy = CHECKPOINTS[path.stem], shutil.copyfile(path, tmp_path / "run.npz")
@@ -117,6 +126,16 @@ def test_every_object_comes_out_of_its_migrations_with_the_fields_of_its_class(p
 
     with open(path, "rb") as file:
         map_objects(check, archive.read_raw(file))
+
+
+def test_the_present_format_has_a_file_with_each_class():
+    found = set()
+    for path in FOLDER.glob(f"format-{FORMAT_VERSION}/*.npz"):
+        with open(path, "rb") as file:
+            map_objects(lambda raw: found.add(raw.tag), archive.read_raw(file))
+    # A family as the user states it is only ever hashed: a file holds it bound to the data.
+    stored = {tag for tag, cls in tags.CLASSES.items() if issubclass(cls, Model) or not issubclass(cls, Family)}
+    assert stored <= found, "add a call to tests/fixtures/fits.py, and save it with tests/fixtures/make.py"
 
 
 def test_each_of_our_saved_classes_has_one_tag():
