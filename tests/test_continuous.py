@@ -112,7 +112,7 @@ def test_a_gross_outlier_leaves_the_groups_and_the_sums_alone(family, outlier):
     x[0] = outlier
     posterior = fit(x, family)
     assert finds_groups(posterior, slice(1, None))
-    state = posterior._run.chains[0]._state
+    state = posterior._run.chains[0].state
     state.rebuild()
     fresh = state.log_joint() + posterior._run.problem.log_jacobian
     assert posterior.log_joint[0, -1] == pytest.approx(fresh, abs=1e-3)
@@ -161,7 +161,7 @@ def test_draws_average_to_the_predictive_and_the_expected_likelihood(family):
     chain = dpfast.Chain(rng.normal(size=(30, 3)), family, init="one", rng=0)
     rows = rng.normal(size=(4, 3))
     rows[1, 0] = rows[2, 1] = np.nan
-    kernel, cluster = chain.family.kernel(rows), chain._state.clusters()
+    kernel, cluster = chain.family.kernel(rows), chain.sampler.state.clusters()
     drawn = mixture.log_scores(kernel, mixture.draw_parameters(kernel, cluster.repeat(5000, 0), rng), True).T
     expected = mixture.log_scores(kernel, mixture.draw_parameters(kernel, cluster, None), True)[:, 0]
     exact = [0, 1, 3] if isinstance(family, Regression) else slice(4)  # a missing covariate has no closed form

@@ -122,7 +122,7 @@ def test_predictives_match_scipy_at_every_scale(shape, largest):
         (Binomial(largest, a=shape, b=2), stats.betabinom(largest, shape, 2)),
         (Multinomial(concentration=shape), stats.dirichlet_multinomial(np.full(7, shape), counts.sum(axis=1))),
     ]:
-        kernel = dpfast.Chain(counts, family, init="one", rng=0)._state.family
+        kernel = dpfast.Chain(counts, family, init="one", rng=0).sampler.state.family
         scores = mixture.log_scores(kernel, np.zeros((1, kernel.width)))[:, 0]
         expected = law.logpmf(counts).reshape(21, -1).sum(axis=1)
         np.testing.assert_allclose(scores, expected, rtol=1e-11, atol=1e-12 * largest)
@@ -131,7 +131,9 @@ def test_predictives_match_scipy_at_every_scale(shape, largest):
 @pytest.mark.parametrize("concentration", [1e-90, 1.0, 1e11])
 def test_many_categorical_columns_do_not_overflow(concentration):
     data = np.random.default_rng(0).integers(2, size=(30, 700))
-    kernel = (state := dpfast.Chain(data, Categorical(concentration=concentration), init="singletons")._state).family
+    kernel = (
+        state := dpfast.Chain(data, Categorical(concentration=concentration), init="singletons").sampler.state
+    ).family
     matches = np.sum(data == data[0], axis=1)
     expected = matches * np.log1p(1 / concentration) + 700 * np.log(concentration / (2 * concentration + 1))
     np.testing.assert_allclose(mixture.log_scores(kernel, state.clusters()[:1])[:, 0], expected, atol=1e-8)
@@ -157,7 +159,7 @@ def test_one_model_in_two_families_gives_one_chain():
 
 def test_long_documents_match_scipy():
     counts = np.random.default_rng(0).poisson(2, (9, 3000))
-    state = dpfast.Chain(counts, Multinomial(concentration=1e-60), init="singletons")._state
+    state = dpfast.Chain(counts, Multinomial(concentration=1e-60), init="singletons").sampler.state
     expected = stats.dirichlet_multinomial.logpmf(counts, counts[0] + 1e-60, counts.sum(axis=1))
     np.testing.assert_allclose(mixture.log_scores(state.family, state.clusters()[:1])[:, 0], expected)
 
@@ -177,8 +179,8 @@ def test_tiny_concentrations_give_no_nan():
     assert np.isfinite(trace.log_joint).all()
     assert (trace.n_clusters == 40).all()
     np.testing.assert_allclose(chain.draw_parameters()["probabilities"].sum(axis=1), 1)
-    empty = np.zeros((100, chain._state.family.width))
-    drawn = mixture.draw_parameters(chain._state.family, empty, np.random.default_rng(0))
+    empty = np.zeros((100, chain.sampler.state.family.width))
+    drawn = mixture.draw_parameters(chain.sampler.state.family, empty, np.random.default_rng(0))
     np.testing.assert_allclose(np.exp(drawn).sum(axis=1), 1)
 
 
@@ -236,8 +238,8 @@ def test_an_outlier_that_leaves_takes_no_digits_with_it():
     data = np.append(np.random.default_rng(0).exponential(size=50), 1e18)
     chain = dpfast.Chain(data, Exponential(shape=1, rate=1), dpfast.DirichletProcess(1.0), init="one", rng=0)
     log_joint = chain.step(3).log_joint[-1]
-    assert dpfast.Chain(data, chain.family, chain.process, init=chain.labels)._state.log_joint() + (
-        chain._problem.log_jacobian
+    assert dpfast.Chain(data, chain.family, chain.process, init=chain.labels).sampler.state.log_joint() + (
+        chain.sampler.problem.log_jacobian
     ) == pytest.approx(log_joint, abs=1e-6)
 
 

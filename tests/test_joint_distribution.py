@@ -8,7 +8,6 @@ from exact import z_score
 from scipy import stats
 
 import dpfast
-from dpfast.families._base import map_rows
 from dpfast.moves import Gibbs, SplitMerge
 
 ALPHA = dpfast.priors.Gamma(4, 3)
@@ -22,14 +21,7 @@ def worst_score(case, simulate, steps=6000):
     for _ in range(steps):
         data = simulate(chain.draw_parameters(), chain.labels, rng)
         chain.set_data(data if case.observe is None else case.observe(data))
-        if case.observe is not None:
-            kept, true = [], []
-            map_rows(kept.append, chain._state.latent)
-            map_rows(true.append, case.as_latent(chain.family, data))
-            for array, values in zip(kept, true, strict=True):
-                array[:] = values
-            chain._state.rebuild()
-        trace = chain._run(1, 3)
+        trace = chain.sampler.run(1, 3)
         hypers.append(trace.hypers[0])
         traces.append([trace.alpha[0], trace.n_clusters[0]])
 

@@ -11,9 +11,8 @@ from scipy import integrate, special, stats
 from test_many_rows import FIXED, few_rows_count_as_many, run  # noqa: F401
 
 import dpfast
-from dpfast import priors
+from dpfast import StudentT, priors
 from dpfast._core import mixture, stack
-from dpfast.families import StudentT
 
 
 def fit(x, family=None, **options):

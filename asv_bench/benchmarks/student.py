@@ -17,7 +17,7 @@ class StudentT:
         noise = rng.normal(size=(rows, columns)) * np.sqrt(DF / rng.chisquare(DF, (rows, 1)))
         self.data = 10 * rng.normal(size=(CLUSTERS, columns))[labels] + noise
         moves = [dpfast.moves.Gibbs(lazy=False)]
-        self.chain = dpfast.Chain(self.data, dpfast.families.StudentT(), moves=moves, init=labels, rng=0)
+        self.chain = dpfast.Chain(self.data, dpfast.StudentT(), moves=moves, init=labels, rng=0)
         self.posterior = self._fit(self.data[:1000])
 
     def time_plain_sweeps(self, rows: int, columns: int) -> None:
@@ -31,4 +31,4 @@ class StudentT:
         self.posterior.log_density(self.data[:1000])
 
     def _fit(self, data: np.ndarray) -> dpfast.Posterior:
-        return dpfast.sample(data, dpfast.families.StudentT(), draws=100, chains=1, threads=1, progress=False, rng=0)
+        return dpfast.sample(data, dpfast.StudentT(), draws=100, chains=1, threads=1, progress=False, rng=0)

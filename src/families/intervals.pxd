@@ -10,6 +10,11 @@ from dpfast._core.special cimport log_near_one
 from dpfast._core.variates cimport uniform
 
 
+cdef inline bint is_a_point(double low, double high) noexcept nogil:
+    """Say whether an interval is so narrow that high - low has lost its digits. Its value then counts as exact."""
+    return high - low <= 1e-9 * min(abs(low), abs(high))
+
+
 cdef inline double propose_bell(bitgen_t* rng, double* x, double mean, double variance, double low, double high,
                                 double width) noexcept nogil:
     """Follow a bell of this mean and variance by a logistic density, whose quantiles have a closed form.
@@ -20,6 +25,8 @@ cdef inline double propose_bell(bitgen_t* rng, double* x, double mean, double va
     cdef double narrow = 1 / 16.       # of the variance: over a squared length below this, the bell is all but flat
     cdef double far = 30               # scales: from here on the logistic's tail is exponential, to all digits
     cdef double scale, start, end, below_start, mass, rank, odds, position
+    if is_a_point(low, high):
+        return 0
     if (high - low) * (high - low) < narrow * variance:
         if rng != NULL:
             x[0] = low + uniform(rng) * (high - low)
@@ -47,6 +54,8 @@ cdef inline double propose_decay(bitgen_t* rng, double* x, double rate, double l
                                  double width) noexcept nogil:
     """Follow an exponential density of this rate."""
     cdef double mass = -expm1(-rate * (high - low))
+    if is_a_point(low, high):
+        return 0
     if rng != NULL:
         x[0] = low - log1p(-uniform(rng) * mass) / rate
     return log(mass / (rate * width)) + rate * (x[0] - low)

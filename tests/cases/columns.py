@@ -69,6 +69,5 @@ GENERATIVE = [
         simulate,
         {"concentration": 2 / 3, "kappa": 2, "scale": 2 * np.eye(2)},
         observe=round_and_hide,
-        as_latent=lambda model, x: (None, model.blocks[1].model.space.coordinates(x[:, 1:])),
     )
 ]

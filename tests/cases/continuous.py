@@ -55,15 +55,10 @@ def simulate(drawn, labels, rng):
     return rng.normal(drawn["mean"][labels], np.sqrt(drawn["variance"][labels]))
 
 
-def standardised_with_holes(model, x):
-    return np.where(np.isnan(round_and_hide(x)), nan, (x - model.center) / model.spread)
-
-
 _MEAN = priors.Normal([1, 0, -2], [1, 2, 0.5])
 _CUT = priors.Gamma(3, 2, upper=1.2)
 _CUT_MEAN = stats.gamma(3, scale=1 / 2).expect(ub=1.2, conditional=True)
 _START = round_and_hide(_rng.normal(size=(5, 3)) * [2, 5, 0.3])
-_LATENT = {"observe": round_and_hide, "as_latent": standardised_with_holes}
 GENERATIVE = [
     Generative(
         "location-latent",
@@ -71,7 +66,7 @@ GENERATIVE = [
         dpfast.GaussianLocation(variance=_CUT, mean=_MEAN, mean_variance=priors.Gamma(4, 2), resolution=[2, 1, 0]),
         simulate,
         {"variance": _CUT_MEAN, "mean": _MEAN.mean, "mean_variance": 2},
-        **_LATENT,
+        observe=round_and_hide,
     ),
     Generative(
         "diagonal-latent",
@@ -79,6 +74,6 @@ GENERATIVE = [
         dpfast.DiagonalGaussian(mean=_MEAN, kappa=_CUT, dof=6, scale=priors.Gamma(6, 2), resolution=[2, 1, 0]),
         simulate,
         {"kappa": _CUT_MEAN, "mean": _MEAN.mean, "scale": 3},
-        **_LATENT,
+        observe=round_and_hide,
     ),
 ]

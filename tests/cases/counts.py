@@ -169,7 +169,6 @@ GENERATIVE = [
         lambda drawn, labels, rng: hide(rng.exponential(1 / drawn["rate"][labels])),
         {"shape": 4, "rate": 3},
         observe=np.round,
-        as_latent=lambda model, x: x / model.units,
     ),
     Generative(
         "binomial",

@@ -108,6 +108,5 @@ GENERATIVE = [
         simulate,
         {"kappa": _KAPPA_MEAN, "scale": 8 * _SPACE},
         observe=round_and_hide,
-        as_latent=lambda model, x: model.space.coordinates(x),
     ),
 ]

@@ -35,5 +35,3 @@ class Generative:
     prior_means: dict
     # What the chain sees of the simulated values, where it keeps the rest as latent ones.
     observe: Callable[[Any], Any] | None = None
-    # The family's latent arrays that hold those simulated values, given `Chain.family` and them.
-    as_latent: Callable[[Any, Any], Any] | None = None

@@ -66,12 +66,6 @@ def simulate(drawn, labels, rng):
     return np.column_stack([rng.normal(line, np.sqrt(drawn["variance"][labels])), x])
 
 
-def as_latent(model, data):
-    latent = ((data - model.center) / model.spread)[:, [1, 2, 0]]
-    latent[2, -1] = nan
-    return latent
-
-
 GENERATIVE = [
     Generative(
         "regression-latent",
@@ -80,6 +74,5 @@ GENERATIVE = [
         simulate,
         {"kappa": 1.25, "scale": 3},
         observe=round_and_hide,
-        as_latent=as_latent,
     )
 ]

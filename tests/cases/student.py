@@ -3,7 +3,8 @@ from scipy import special, stats
 
 import dpfast
 from cases import gaussian
-from cases.kinds import Enumerable
+from cases.kinds import Enumerable, Generative
+from dpfast import priors
 
 nan = np.nan
 
@@ -33,11 +34,33 @@ def enumerable(name, x, df, resolution=0, **prior):
         given = weights[:, : len(rows)]
         return gaussian.integrated(lambda filled: log_marginal_given(filled, given, **prior), x[rows], resolution)
 
-    return Enumerable(name, x, dpfast.families.StudentT(**prior, df=df, resolution=resolution), marginal, latent=True)
+    return Enumerable(name, x, dpfast.StudentT(**prior, df=df, resolution=resolution), marginal, latent=True)
 
 
 PLANE = {"mean": np.array([0.5, -0.5]), "kappa": 0.4, "dof": 3.5, "scale": np.array([[1.0, 0.6], [0.6, 0.8]])}
 ENUMERABLE = [
     enumerable("student", [[0, 0.2], [0.4, 0.1], [2, 1.3], [3, -2], [-1.2, -1]], 3, **PLANE),
     enumerable("student-latent", [[0, nan], [nan, 1.5], [2, 1.3], [0, -2], [-2, -1]], 4, np.array([2.0, 0]), **PLANE),
+]
+
+
+def simulate(drawn, labels, rng):
+    deviations = gaussian.simulate({"mean": 0 * drawn["mean"], "covariance": drawn["shape"]}, labels, rng)
+    df = drawn["df"][labels, np.newaxis]
+    return drawn["mean"][labels] + deviations * np.sqrt(df / rng.chisquare(df))
+
+
+_START = 2 * np.random.default_rng(3).normal(size=(5, 3))
+_LEARNED = {"mean": 0, "kappa": priors.Gamma(4, 2), "dof": 6, "scale": priors.Gamma(6, 3), "df": priors.Gamma(6, 1.5)}
+_MEANS = {"kappa": 2, "scale": 2 * np.eye(3), "df": 4}
+GENERATIVE = [
+    Generative("student", _START, dpfast.StudentT(**_LEARNED, resolution=0), simulate, _MEANS),
+    Generative(
+        "student-latent",
+        gaussian.round_and_hide(_START),
+        dpfast.StudentT(**_LEARNED, resolution=[2, 1, 0]),
+        simulate,
+        _MEANS,
+        observe=gaussian.round_and_hide,
+    ),
 ]
