@@ -2,6 +2,7 @@ import io
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import ENUMERABLE
 from runs import quick, two_groups
@@ -11,7 +12,7 @@ import dpfast
 from dpfast import plot
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
-PLOTS = [plot.density, plot.clusters, plot.similarity, plot.trace, plot.n_clusters]
+PLOTS = [plot.density, plot.clusters, plot.similarity, plot.trace, plot.n_clusters, plot.tree, plot.profiles]
 NAME = r"cost in $\bad{$"
 
 
@@ -85,7 +86,9 @@ def test_a_gross_outlier_does_not_flatten_the_picture():
 def test_every_family_gets_a_picture_or_advice_and_a_summary(case):
     fit = quick(case.data, case.family, draws=4, chains=1)
     assert fit.family.description[:20] in str(fit.summary())
-    assert plot.clusters(fit, ax=blank()).has_data()
+    for draw in plot.clusters, plot.tree, plot.profiles:
+        assert draw(fit, ax=blank()).has_data()
+    assert len(fit.clustering().to_frame())
     try:
         assert plot.density(fit, ax=blank()).has_data()
     except ValueError as error:
@@ -124,3 +127,31 @@ def test_counts_and_categories_get_probabilities():
     assert "free (100%)" in str(fit.summary())
     with pytest.raises(ValueError, match=r"'visits' \(count\), 'plan' \(category\)"):
         plot.density(fit, ["visits", "plan"])
+
+
+def test_profiles_are_the_groups_means_in_standard_deviations(posterior):
+    ax, labels = plot.profiles(posterior, ax=blank()), posterior.clustering().labels
+    assert [text.get_text() for text in ax.get_xticklabels()] == [NAME, "noise", "second"]
+    first = stats.zscore(two_groups(100)[:, 0])
+    np.testing.assert_allclose(ax.images[0].get_array()[:, 0], [first[labels == group].mean() for group in (0, 1)])
+    assert plot.profiles(posterior, "noise", k=1, ax=blank()).images[0].get_array().shape == (1, 1)
+
+
+def test_the_tree_joins_the_nearest_components_first_under_their_own_numbers():
+    centres = np.repeat([0, 100, 6], [150, 100, 50])
+    fit = quick(centres + np.random.default_rng(0).normal(size=300), warmup=None, draws=50)
+    assert fit.components().labels[[0, 150, -1]].tolist() == [0, 1, 2]
+    ax = plot.tree(fit, ax=blank())
+    leaves = {place: text.get_text() for place, text in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True)}
+    assert {leaves[place] for place in ax.lines[0].get_xdata()} == {"0", "2"}
+
+
+def test_ordered_categories_keep_their_order():
+    levels = ["never", "seldom", "often", "always"]
+    answers = pd.Categorical.from_codes(np.repeat(range(4), [10, 40, 20, 30]), levels, ordered=True)
+    fit = quick(pd.DataFrame({"answer": answers}))
+    ax = plot.density(fit, ax=blank())
+    assert [text.get_text() for text in ax.get_xticklabels()] == levels
+    np.testing.assert_allclose([bar.get_height() for bar in ax.patches], [0.1, 0.4, 0.2, 0.3])
+    titles = [text.get_text() for text in plot.profiles(fit, ax=blank()).get_xticklabels()]
+    assert titles == [f"answer: {level}" for level in levels]

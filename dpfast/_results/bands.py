@@ -12,14 +12,25 @@ from dpfast._core.family import Family
 from dpfast._core.stack import Stack
 from dpfast._data.table import Table
 from dpfast._results.interval import Interval, ends, fewest_draws
-from dpfast._results.mixtures import TABLE_BYTES, Mixtures, spread
+from dpfast._results.mixtures import (
+    CHUNK_NANOSECONDS,
+    FEWEST_CHUNK_ROWS,
+    SUM_NANOSECONDS,
+    TABLE_BYTES,
+    Mixtures,
+    spread,
+)
 from dpfast.random._cluster_weights import draw_weights
 
-MAX_STICKS = 64
+MAX_STICKS = 64  # broken for unseen clusters: under a concentration of 3, they leave 1e-8
 SMOOTH_ATOMS = 20  # from this many effective atoms, their mean stands in for them
-MOST_DRAWS = 1000
+MOST_DRAWS = 1000  # the ends of a band are then within about 4% of its half-width
 MAX_ATOM_BYTES = 2**31
+ATOM_OVERHEAD_VALUES = 8  # its weight, and the indices that lead to it
 MAX_LOG_DENSITY = 695  # leaves room for the upper end of a band
+LEAST_LOG_DENSITY = -1e300  # finite, so that the ends can be interpolated
+DEAR_ROWS = 2e5  # from about here a pass over the rows for one more stick is felt
+LEAST_UNBROKEN, MOST_UNBROKEN = 1e-8, 0.1  # of one row's weight
 
 
 class RandomMixtures(NamedTuple):
@@ -34,7 +45,7 @@ class RandomMixtures(NamedTuple):
 
 def unbroken_rows(n_rows: int) -> float:
     """Return the share of one row's weight at which to stop breaking sticks. Each costs a pass over the rows."""
-    return float(np.clip((n_rows / 2e5) ** 3, 1e-8, 0.1))
+    return float(np.clip((n_rows / DEAR_ROWS) ** 3, LEAST_UNBROKEN, MOST_UNBROKEN))
 
 
 def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> RandomMixtures:
@@ -42,7 +53,7 @@ def draw_mixtures(mixtures: Mixtures, count: int, rng: np.random.Generator) -> R
     chosen = spread(len(mixtures), count)
     counts, sigma = mixtures.counts[chosen], mixtures.sigma[chosen, np.newaxis]
     sticks = min(MAX_STICKS, max(1, TABLE_BYTES // (8 * count * mixtures.kernel().n_parameters)))
-    if (size := 8 * (counts + sticks).sum() * (mixtures.kernel().n_parameters + 8)) > MAX_ATOM_BYTES:
+    if (size := 8 * (counts + sticks).sum() * (mixtures.kernel().n_parameters + ATOM_OVERHEAD_VALUES)) > MAX_ATOM_BYTES:
         raise ValueError(f"{count:,} draws of this mixture would take {size / 1e9:,.1f} GB: choose a lower level")
     remainder = mixtures.process.remainder(mixtures.n_rows, counts, mixtures.alpha[chosen], sigma[:, 0], rng)
     occupied = np.arange(counts.max()) < counts[:, np.newaxis]
@@ -76,16 +87,27 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
         warn("this family cannot draw its parameters, so the bands are NaN")
         return Interval(mean, *bounds)
     sticks = -np.log(unbroken_rows(mixtures.n_rows))
-    count = mixtures.affordable(mixtures.model.costs.score + 2, fewest_draws(level, 1), MOST_DRAWS, sticks)
+    count = mixtures.affordable(
+        mixtures.model.costs.score + SUM_NANOSECONDS, fewest_draws(level, 1), MOST_DRAWS, sticks
+    )
     drawn = draw_mixtures(mixtures, count, np.random.default_rng(0))
-    # The mean of the unbroken rest's atoms is the prior predictive.
-    empty, hypers = mixtures.empty[drawn.snapshots], mixtures.hypers[drawn.snapshots]
-    stack = Stack(drawn.atoms, drawn.counts, drawn.weights, empty, drawn.rest, hypers, True)
-    log_jacobian = np.broadcast_to(mixtures.model.log_jacobian(table), table.n_rows)
+    rows, log_jacobian = mixtures.model.encode(table), np.broadcast_to(mixtures.model.log_jacobian(table), table.n_rows)
+    tile_nanoseconds = FEWEST_CHUNK_ROWS * len(drawn.atoms) * mixtures.score_nanoseconds(rows)
+    stacks = _stacks(mixtures, drawn, min(count, int(tile_nanoseconds / CHUNK_NANOSECONDS) + 1))
 
     def log_ends(kernel: Family) -> np.ndarray:
-        return ends(np.maximum(stack.log_each(kernel), -1e300), level)
+        return ends(np.maximum(np.hstack([stack.log_each(kernel) for stack in stacks]), LEAST_LOG_DENSITY), level)
 
-    for part, logs in mixtures.in_chunks(log_ends, mixtures.model.encode(table), count, len(drawn.atoms)):
+    for part, logs in mixtures.in_chunks(log_ends, rows, count, len(drawn.atoms)):
         bounds[:, part] = np.exp(logs + log_jacobian[part])
     return Interval(mean, *bounds)
+
+
+def _stacks(mixtures: Mixtures, drawn: RandomMixtures, n_stacks: int) -> list[Stack]:
+    """Deal the mixtures into stacks, between which Ctrl-C is heard. The prior predictive stands for the rest."""
+    edges, stacks = np.append(0, drawn.counts.cumsum()), []
+    for batch in np.array_split(np.arange(len(drawn.counts)), n_stacks):
+        atoms, snapshots = slice(edges[batch[0]], edges[batch[-1] + 1]), drawn.snapshots[batch]
+        occupied = drawn.atoms[atoms], drawn.counts[batch], drawn.weights[atoms]
+        stacks.append(Stack(*occupied, mixtures.empty[snapshots], drawn.rest[batch], mixtures.hypers[snapshots], True))
+    return stacks

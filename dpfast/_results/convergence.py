@@ -202,9 +202,3 @@ def _shared_trend(draws: Draws) -> str:
         if np.all(np.diff(heights.mean(axis=0)) > 0) and np.all(heights[:, -1] - heights[:, 0] > noise):
             return name
     return ""
-
-
-def conclude(run, wanted: int, finished: bool) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
-    from dpfast._results.posterior import Posterior, concluded
-
-    concluded(Posterior(run), wanted, finished)

@@ -9,11 +9,11 @@ import numpy as np
 
 from dpfast._common.text import Block, Grid, Heading, Report
 from dpfast._results import convergence
+from dpfast._results.draws import DRAWS_FOR_RHAT
 from dpfast._results.sampled import SampledFindings
 
 MAX_SIZE = 1024  # a hyperparameter with more entries than this is left out
 MAX_ENTRIES = 6  # of a hyperparameter that is an array
-FEWEST_DRAWS = 8  # in a chain: arviz-stats needs four in each half
 GOOD_RHAT, GOOD_ESS = 1.01, 400  # Vehtari and others (2021)
 
 
@@ -122,7 +122,7 @@ def _worst_scores(draws: np.ndarray) -> tuple[float, float, float]:
 def scores(draws: np.ndarray) -> tuple[float, float, float]:
     """Return R-hat and the bulk and tail ESS of (chains, draws). arviz-stats gives a constant a perfect ESS."""
     noise = 1e-12 * np.abs(draws).max()  # log_joint wanders this much while the partition stays as it is
-    if draws.shape[1] < FEWEST_DRAWS or np.ptp(draws) <= noise:
+    if draws.shape[1] < DRAWS_FOR_RHAT or np.ptp(draws) <= noise:
         return math.nan, math.nan, math.nan
     if np.ptp(draws, axis=1).max() <= noise:
         return math.inf, float(len(draws)), float(len(draws))

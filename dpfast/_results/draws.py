@@ -9,9 +9,10 @@ import numpy as np
 
 from dpfast._mcmc.record import label_type
 from dpfast._mcmc.run import Run
-from dpfast._results.mixtures import Mixtures, Snapshot, snapshots_wanted, spread
+from dpfast._results.mixtures import FEWEST_SNAPSHOTS, Mixtures, Snapshot, snapshots_wanted, spread
 from dpfast.families._base import take
 
+DRAWS_FOR_RHAT = 8  # in a chain: arviz-stats needs four in each half
 MOST_GROUPED = 200  # snapshots in which groups are found: a row's probabilities are then within about 0.035
 
 Key = tuple[int, int]  # a chain and a draw
@@ -82,7 +83,10 @@ class Draws:
 
     @cached_property
     def grouped_keys(self) -> list[Key]:
-        return self.chain_keys(min(len(self.snapshot_keys), MOST_GROUPED), "snapshots")
+        wanted = len(self.snapshot_keys)
+        if wanted >= FEWEST_SNAPSHOTS:  # otherwise memory is short
+            wanted = max(wanted, DRAWS_FOR_RHAT * len(self.records))
+        return self.chain_keys(min(wanted, MOST_GROUPED), "snapshots")
 
     @cached_property
     def grouped(self) -> Mixtures:

@@ -11,11 +11,13 @@ from dpfast._core import mixture
 from dpfast._core.family import Family
 from dpfast._results.groups import GroupFinder, Grouping
 from dpfast._results.matching import Matching
-from dpfast._results.mixtures import CHUNK_CELLS, EFFORT_NANOSECONDS, MAX_CELLS, Mixtures
+from dpfast._results.mixtures import CHUNK_CELLS, MAX_CELLS, Mixtures, spread
 from dpfast.families._base import Rows, count_rows, take
 
 ENOUGH_VOTES = 200  # snapshots, from which a share of the votes is within 0.035 of the probability
-RECOUNT_NANOSECONDS = 1000  # for each row, to settle close votes: a tenth of the least that sampling spends on it
+RECOUNT_NANOSECONDS = 500  # for each row, to settle close votes: a twentieth of the least that sampling spends on it
+SURE_OUTLIER = 0.9  # the farthest row of any sample is often alone in half the draws, and deserves no label for that
+SCREENING_SNAPSHOTS = 4  # a sure outlier is among a group's rows in all of them once in 10,000 times
 
 
 class ScoredRows:
@@ -27,6 +29,9 @@ class ScoredRows:
     @cached_property
     def finder(self) -> GroupFinder:
         return GroupFinder(self.mixtures, self.rows)
+
+    def take(self, index: np.ndarray) -> ScoredRows:
+        return ScoredRows(self.mixtures, take(self.rows, index))
 
     def chances(self, matching: Matching) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield, for runs of rows, the chance of each reported cluster, given that the row opens no new one."""
@@ -75,6 +80,9 @@ class LabelledRows(ScoredRows):
     def finder(self) -> GroupFinder:
         return GroupFinder(self.mixtures, self.rows, self.labels)
 
+    def take(self, index: np.ndarray) -> LabelledRows:
+        return LabelledRows(self.mixtures, take(self.rows, index), [labels[index] for labels in self.labels])
+
     def chances(self, matching: Matching) -> Iterator[tuple[slice, np.ndarray]]:
         for part, first_votes, split, shares in self._votes(matching):
             chances = np.zeros((len(first_votes), matching.n_clusters))
@@ -86,8 +94,7 @@ class LabelledRows(ScoredRows):
     def likeliest(self, matching: Matching) -> np.ndarray:
         mixtures, result = self.mixtures, np.empty(self.n_rows, np.intp)
         clear_share = 0.5 + 1 / np.sqrt(len(mixtures))  # two standard errors above a tie
-        effort = RECOUNT_NANOSECONDS + EFFORT_NANOSECONDS / self.n_rows
-        affordable_share = effort / (len(mixtures.sizes) * mixtures.model.costs.score)
+        affordable_share = RECOUNT_NANOSECONDS / (len(mixtures.sizes) * mixtures.model.costs.score)
         for part, first_votes, split, shares in self._votes(matching):
             result[part] = first_votes
             result[part.start + split] = shares.argmax(axis=1)
@@ -158,17 +165,26 @@ def _normalised(sums: np.ndarray, owners: np.ndarray, weights: np.ndarray) -> np
 
 
 def with_outliers_apart(rows: ScoredRows, grouping: Grouping) -> tuple[Matching, np.ndarray]:
-    """Return a matching and its labels, with one more cluster for the outliers if that is any row's likeliest."""
+    """Return a matching and its labels, with one more cluster for the outliers if some row is surely one."""
     count = grouping.n_groups
-    # A row's votes for one cluster can win only if they are at least an even share.
-    if rows.mixtures.sizes[grouping.outlying].sum() * (count + 1) >= len(rows.mixtures):
-        owners = np.where(grouping.outlying, count, grouping.owners)
-        matching = Matching(owners, grouping.pooled | grouping.outlying, count + 1, has_outliers=True)
-        labels = rows.likeliest(matching)
+    owners = np.where(grouping.outlying, count, grouping.owners)
+    apart = Matching(owners, grouping.pooled | grouping.outlying, count + 1, has_outliers=True)
+    if grouping.outlying.any() and _has_sure_outlier(rows, apart):
+        labels = rows.likeliest(apart)
         if 0 < np.count_nonzero(labels == count) < rows.n_rows / 2:  # outliers are by definition the few
-            return matching, labels
+            return apart, labels
     matching = Matching(grouping.owners, grouping.pooled, count)
     return matching, rows.likeliest(matching)
+
+
+def _has_sure_outlier(rows: ScoredRows, apart: Matching) -> bool:
+    is_outlying, is_suspect = apart.owners == apart.n_clusters - 1, np.zeros(rows.n_rows, bool)
+    for snapshot in spread(len(rows.mixtures), min(len(rows.mixtures), SCREENING_SNAPSHOTS)):
+        is_suspect |= is_outlying[rows.partitions(np.array([snapshot]))[0]]
+    if not is_suspect.any():
+        return False
+    suspects = rows.take(np.flatnonzero(is_suspect))
+    return any(chances[:, -1].max() >= SURE_OUTLIER for _, chances in suspects.chances(apart))
 
 
 def without_idle(rows: ScoredRows, matching: Matching, labels: np.ndarray) -> tuple[Matching, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from dpfast._core import family as compiled
 from dpfast._core import mixture, stack
 from dpfast._data.table import Schema, Table
-from dpfast.families._base import Model, Rows, count_rows, take
+from dpfast.families._base import Model, Rows, count_rows, map_rows, take
 from dpfast.processes import Process
 
 MAX_CELLS = 2**28  # in any one result: 2 GB
@@ -127,11 +127,20 @@ class Mixtures:
 
     def draw(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw parameters for each of `clusters[chosen]`."""
-        drawn = mixture.draw_parameters(
-            kernel := self.kernel(), self.clusters, rng, self.hypers, self._hyper_rows, chosen
-        )
+        kernel, hyper_rows = self.kernel(), self._hyper_rows
+        drawn, step = np.empty((len(chosen), kernel.n_parameters)), int(CHUNK_NANOSECONDS / self.model.costs.update) + 1
+        for start in range(0, len(chosen), step):
+            part = slice(start, start + step)
+            drawn[part] = mixture.draw_parameters(kernel, self.clusters, rng, self.hypers, hyper_rows, chosen[part])
         kernel.check()
         return drawn
+
+    def score_nanoseconds(self, rows: Rows) -> float:
+        """Return what scoring one of these rows against one cluster may cost. With holes, it may be factored anew."""
+        holes: list[bool] = []
+        map_rows(lambda part: holes.append(isinstance(part, np.ndarray) and np.isnan(part.sum())), rows)
+        costs = self.model.costs
+        return costs.score + SUM_NANOSECONDS + (costs.refresh if any(holes) else 0)
 
     def affordable(self, per_row: float, fewest: int, most: int, unseen: float = 2) -> int:
         """Return how many times to draw all of a snapshot's parameters, if each then costs `per_row` ns a row."""
@@ -158,7 +167,7 @@ class Mixtures:
         self, work: Callable[[compiled.Family], Any], rows: Rows, cells: int = 1, components: int = 0
     ) -> Iterator[tuple[slice, Any]]:
         """Yield `work` on kernels over runs of rows that each need `cells` numbers and `components` scores."""
-        cost = (components or len(self.clusters)) * (self.model.costs.score + SUM_NANOSECONDS)
+        cost = (components or len(self.clusters)) * self.score_nanoseconds(rows)
         step = int(np.clip(min(CHUNK_CELLS / cells, CHUNK_NANOSECONDS / cost), FEWEST_CHUNK_ROWS, MOST_CHUNK_ROWS))
         parts = [slice(start, start + step) for start in range(0, count_rows(rows), step)]
 
@@ -170,8 +179,11 @@ class Mixtures:
         if self.threads == 1 or len(parts) == 1:
             yield from map(run, parts)
         else:
-            with ThreadPoolExecutor(self.threads, "dpfast") as pool:
+            pool = ThreadPoolExecutor(self.threads, "dpfast")
+            try:
                 yield from pool.map(run, parts)
+            finally:  # after Ctrl-C, do not wait for the runs in hand
+                pool.shutdown(wait=False, cancel_futures=True)
 
     def log_density(self, table: Table) -> np.ndarray:
         result = np.empty(table.n_rows)

@@ -134,7 +134,7 @@ class Feature(NamedTuple):
     def text(self, group: int) -> str:
         mean = self.means[group]
         if self.is_share:
-            return f"{mean:.0%}"
+            return f"{mean:z.0%}"
         return f"{mean:.0f}" if 100 <= abs(mean) < 1e6 else f"{mean:.3g}"
 
 
