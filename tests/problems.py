@@ -118,10 +118,19 @@ def _normal(p):
     return {"mean": mean, "resolution": p.pick(0, p.positive())}
 
 
-def gaussian(p):
+def _normal_inverse_wishart(p):
     scale = p.pick(p.positive(), priors.Wishart(p.d + p.positive(), p.positive()))
-    settings = p.some(**_normal(p), kappa=p.setting(), dof=p.d - 1 + p.positive(), scale=scale)
+    return p.some(**_normal(p), kappa=p.setting(), dof=p.d - 1 + p.positive(), scale=scale)
+
+
+def gaussian(p):
+    settings = _normal_inverse_wishart(p)
     return p.contain(p.reals(p.d)), dpfast.Gaussian(**settings)
+
+
+def student(p):
+    settings = _normal_inverse_wishart(p) | p.some(df=p.pick(0.5, 4.0, 1000.0, priors.Gamma(2, 0.5)))
+    return p.contain(p.reals(p.d)), dpfast.StudentT(**settings)
 
 
 def diagonal(p):
@@ -175,6 +184,6 @@ FAMILIES = {
     make.__name__: make
     for make in [
         *(gaussian, diagonal, location, regression, exponential),
-        *(poisson, binomial, categorical, multinomial, columns),
+        *(poisson, binomial, categorical, multinomial, columns, student),
     ]
 }
