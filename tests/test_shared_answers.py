@@ -102,6 +102,7 @@ def test_every_result_saves_and_loads(fit, tmp_path):
         np.testing.assert_array_equal(copy.log_density(X), fit.log_density(X))
         np.testing.assert_array_equal(copy.predict_proba(X), fit.predict_proba(X))
         pd.testing.assert_frame_equal(copy.components().to_frame(), fit.components().to_frame())
+    assert repr(pickle.loads(pickle.dumps(fit.clustering()))) == repr(fit.clustering())
     with np.load(path) as arrays:
         holds_rows = any(np.isin(X[:, 0], arrays[name]).any() for name in arrays if arrays[name].dtype == float)
     assert holds_rows == ("Distributed" not in type(fit).__name__)

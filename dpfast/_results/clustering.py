@@ -62,7 +62,7 @@ class Clustering(ABC):
 
     @property
     def outliers(self) -> Any:
-        return self.labels >= self.n_clusters - self.matching.has_outliers
+        return self.labels >= self.matching.n_groups
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -88,11 +88,11 @@ class Clustering(ABC):
         return None
 
     def __repr__(self) -> str:
-        n_groups = self.n_clusters - self.matching.has_outliers
-        text = (
-            f"<Clustering of {self.sizes.sum():,} rows; sizes {listed(self.sizes[:n_groups].tolist(), '{:,}'.format)}"
-        )
-        return f"{text}; {plural(self.sizes[-1], 'outlier')}>" if self.matching.has_outliers else f"{text}>"
+        n_groups, outliers = self.n_clusters, ""
+        if self.matching.has_outliers:
+            n_groups, outliers = n_groups - 1, f"; {plural(self.sizes[-1], 'outlier')}"
+        sizes = listed(self.sizes[:n_groups].tolist(), "{:,}".format)
+        return f"<Clustering of {self.sizes.sum():,} rows; sizes {sizes}{outliers}>"
 
 
 class LikeliestClustering(Clustering):

@@ -36,10 +36,12 @@ SCORED_ROWS = 256  # on which the chains' densities are compared
 MAX_NAMED = 3  # groups whose weights a warning quotes
 
 # The least differences that matter.
-MATERIAL_WEIGHT = 0.03
+MATERIAL_WEIGHT = 0.03  # about what a sample of 1,000 rows leaves open
 MATERIAL_BITS = 0.1  # as when 1.3% of the rows change between two large groups
 MATERIAL_RATIO = 1.25  # of the distance between chains to that within one
 MATERIAL_NATS = 0.1  # for each row: a density 10% higher
+MATERIAL_TOTAL_NATS = 5  # besides, since on few rows one passing cluster is worth as much
+PASSING_CLUSTERS, PASSING_SHARE = 3, 0.3  # so many small clusters, and such a share of all, always come and go
 MATERIAL_TREND = 0.05  # nats of entropy, where every chain moves the same way
 
 
@@ -177,9 +179,9 @@ def _drift_problems(draws: Draws, compared: np.ndarray) -> list[str]:
             for chain, halves in enumerate(map(_halves, draws.trace(name))):
                 early, late = halves.mean(axis=1)
                 material = {
-                    "n_clusters": 3 + 0.3 * min(early, late),  # a few small clusters always come and go
+                    "n_clusters": PASSING_CLUSTERS + PASSING_SHARE * min(early, late),
                     "entropy": nats_a_row,
-                    "log_joint": 5 + nats_a_row * draws.problem.n_rows,
+                    "log_joint": MATERIAL_TOTAL_NATS + nats_a_row * draws.problem.n_rows,
                 }
                 if _differ(halves, material[name]):
                     found.append(f"the mean of {name} moves from {early:.5g} to {late:.5g} in chain {chain}")

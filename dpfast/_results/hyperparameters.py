@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from types import MappingProxyType
 
 import numpy as np
 
@@ -26,19 +25,23 @@ class Hyperparameters(Mapping[str, np.ndarray]):
         traces = draws.trace("n_clusters"), draws.trace("alpha"), draws.trace("sigma")
         return problem.process.hyperparameters(problem.n_rows, *traces, np.random.default_rng(0))
 
-    @cached_property
-    def shapes(self) -> Mapping[str, tuple[int, ...]]:
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of one draw of each."""
+        return dict(self._shapes)
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
         first = self._draws.problem.model.hyperparameters(self._draws.records[0].trace.hypers[:1])
         of_family = {name: value.shape[1:] for name, value in first.items()}
-        return MappingProxyType(dict.fromkeys(self._of_process, ()) | of_family)
+        return dict.fromkeys(self._of_process, ()) | of_family
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.shapes:
+        if name not in self._shapes:
             raise KeyError(f"{name!r} is not among the learned hyperparameters, {list(self)}")
         if name in self._of_process:
             return self._of_process[name].copy()
-        shape = (*self._draws.n_clusters.shape, *self.shapes[name])
+        shape = (*self._draws.n_clusters.shape, *self._shapes[name])
         if (size := np.prod(shape, dtype=float)) > MAX_VALUES:
             raise ValueError(f"the draws of {name!r} would take {8e-9 * size:,.1f} GB: use fewer draws, and thin=")
         result = np.empty(shape)
@@ -51,13 +54,13 @@ class Hyperparameters(Mapping[str, np.ndarray]):
         return result
 
     def __contains__(self, name: object) -> bool:
-        return name in self.shapes
+        return name in self._shapes
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.shapes)
+        return iter(self._shapes)
 
     def __len__(self) -> int:
-        return len(self.shapes)
+        return len(self._shapes)
 
     def __repr__(self) -> str:
         return f"<Hyperparameters: {', '.join(self) or 'none learned'}>"

@@ -26,6 +26,11 @@ class Matching(NamedTuple):
     n_clusters: int
     has_outliers: bool = False
 
+    @property
+    def n_groups(self) -> int:
+        """The number of reported clusters, without that of the outliers."""
+        return self.n_clusters - 1 if self.has_outliers else self.n_clusters
+
     def sizes(self, mixtures: Mixtures, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return the rows of each reported cluster in each snapshot, counting only the `chosen` clusters."""
         cells = mixtures.mixture_of[chosen] * self.n_clusters + self.owners[chosen]
@@ -38,7 +43,7 @@ class Matching(NamedTuple):
 
     def ranks(self, sizes: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
         """Return new numbers for the reported clusters: by size, then by first row, and the outliers last."""
-        is_outliers = self.has_outliers & (np.arange(self.n_clusters) == self.n_clusters - 1)
+        is_outliers = np.arange(self.n_clusters) >= self.n_groups
         return np.argsort(np.lexsort((first_rows, -sizes, is_outliers)))
 
     def renumbered(self, numbers: np.ndarray) -> Matching:

@@ -24,6 +24,7 @@ TABLE_BYTES = 2**26  # of the clusters, or the drawn parameters, behind one answ
 SNAPSHOT_OVERHEAD_BYTES = 400  # Python's, for a snapshot's arrays
 SUM_NANOSECONDS = 2  # to exponentiate one score and add it up
 FEWEST_SNAPSHOTS, MOST_SNAPSHOTS = 24, 1024  # Monte Carlo error is a fifth of a posterior deviation, and a thirtieth
+FEWEST_WIDE_SNAPSHOTS = 4  # where clusters are so wide that memory decides: one from each default chain
 TINY_ROWS = 32  # up to here every snapshot is used
 
 
@@ -40,7 +41,7 @@ class Snapshot(NamedTuple):
 
 def snapshots_wanted(model: Model, n_rows: int, n_clusters: float, width: int) -> int:
     """Return how many snapshots to average over. They differ less as the rows grow in number, and cost more."""
-    fitting = max(4, int(TABLE_BYTES / (8 * (n_clusters + 1) * width + SNAPSHOT_OVERHEAD_BYTES)))
+    fitting = max(FEWEST_WIDE_SNAPSHOTS, int(TABLE_BYTES / (8 * (n_clusters + 1) * width + SNAPSHOT_OVERHEAD_BYTES)))
     if n_rows <= TINY_ROWS:
         return fitting
     cost = (n_clusters + 1) * (n_rows * (model.costs.score + SUM_NANOSECONDS) + model.costs.refresh)

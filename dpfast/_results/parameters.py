@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from types import MappingProxyType
 
 import numpy as np
 
@@ -18,7 +17,7 @@ LEVEL = 0.95
 MOST_DRAWS = 2000  # the ends of an interval are then within about 3% of its half-width
 EFFORT_VALUES = 2**21  # drawn for the parameters of all clusters, which takes about 0.1 s
 OVERHEAD_VALUES = 8  # what drawing a cluster costs beyond its values
-PRIOR_DRAWS = 200  # their range stands for the values that a parameter can take
+FEWEST_PRIOR_DRAWS, MOST_PRIOR_DRAWS = 8, 200  # their range stands for the values that a parameter can take
 
 
 class Parameters(Mapping[str, Interval]):
@@ -28,9 +27,9 @@ class Parameters(Mapping[str, Interval]):
         self._entries, self._rhat = entries, rhat
 
     @property
-    def small(self) -> Mapping[str, Interval]:
+    def small(self) -> dict[str, Interval]:
         """Those that need no building."""
-        return MappingProxyType({name: self[name] for name in self._rhat})
+        return {name: self[name] for name in self._rhat}
 
     def rhat(self, name: str) -> np.ndarray:
         """Return R-hat of each entry of a small parameter."""
@@ -152,7 +151,7 @@ def _draw_pooled(
 
 def _prior_ranges(mixtures: Mixtures, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Return the least and the greatest value that each parameter takes in draws from the prior."""
-    count = int(np.clip(EFFORT_VALUES // (8 * n_values(mixtures)), 8, PRIOR_DRAWS))
+    count = int(np.clip(EFFORT_VALUES // n_values(mixtures), FEWEST_PRIOR_DRAWS, MOST_PRIOR_DRAWS))
     with np.errstate(all="ignore"):
         drawn = mixtures.draw(len(mixtures.sizes) + spread(len(mixtures), count), rng)
         named = mixtures.model.factored_parameters(drawn)

@@ -12,7 +12,8 @@ from dpfast._results.mixtures import CHUNK_CELLS, Mixtures
 from dpfast.families._base import take
 
 QUANTILE_NANOSECONDS = 400  # for each row and atom
-FEWEST_DRAWS, MOST_DRAWS = 8, 2000
+FEWEST_DRAWS, MOST_DRAWS = 8, 2000  # of the parameters: few serve on many rows, where noise dwarfs their spread
+ARRAYS = 4  # of rows by atoms, held at once
 
 
 def predict_response(mixtures: Mixtures, x: Any, level: float) -> Interval:
@@ -26,7 +27,7 @@ def predict_response(mixtures: Mixtures, x: Any, level: float) -> Interval:
     rows, count = model.encode(table), mixtures.affordable(QUANTILE_NANOSECONDS, FEWEST_DRAWS, MOST_DRAWS)
     atoms, weights = mixtures.atoms(count, np.random.default_rng(0))
     is_informed = any(kind != "given" for name, kind in model.kinds.items() if name != response)
-    result, step, tail = np.empty((3, table.n_rows)), max(1, CHUNK_CELLS // (4 * len(atoms))), (1 - level) / 2
+    result, step, tail = np.empty((3, table.n_rows)), max(1, CHUNK_CELLS // (ARRAYS * len(atoms))), (1 - level) / 2
     for start in range(0, table.n_rows, step):
         part = take(rows, slice(start, start + step))
         means, deviations = model.response_moments(part, atoms)

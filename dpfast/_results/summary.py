@@ -36,7 +36,7 @@ class Summary(Report):
 
 def summarise(findings: Findings) -> Summary:
     clustering, noun = findings.clustering(), findings.default_level.removesuffix("s")
-    n_groups = clustering.n_clusters - clustering.matching.has_outliers
+    n_groups = clustering.matching.n_groups
     count = min(n_groups, MAX_CLUSTERS)
     title = f"{plural(n_groups, noun)} in {plural(findings.problem.n_rows, 'row')}"
     if clustering.matching.has_outliers:

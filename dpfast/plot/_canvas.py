@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_CELLS = 2**24  # of the rows that are decoded for a plot
+FEWEST_ROWS = 100
+GROSS = 5  # times the width of the middle 90%: a value this far out would flatten the picture
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -74,7 +76,7 @@ class Shown:
                 "this plot shows rows, and a Dask array's stay on the workers: use plot.tree or trace"
             )
         self.kinds = mixtures.model.kinds
-        self.rows = some_rows(mixtures.n_rows, min(most, max(100, MAX_CELLS // len(self.kinds))))
+        self.rows = some_rows(mixtures.n_rows, min(most, max(FEWEST_ROWS, MAX_CELLS // len(self.kinds))))
         self.columns = mixtures.model.decode(take(mixtures.examples, self.rows))
 
     def of_kind(self, *kinds: str) -> list[Name]:
@@ -108,6 +110,6 @@ def extent(values: np.ndarray, margin: float) -> tuple[float, float]:
     values = values[~np.isnan(values)]
     low, high = np.quantile(values, [0.05, 0.95])
     if high > low:
-        values = values[np.abs(values - (low + high) / 2) <= 5 * (high - low)]
+        values = values[np.abs(values - (low + high) / 2) <= GROSS * (high - low)]
     width = np.ptp(values) or abs(values[0]) or 1.0
     return values.min() - margin * width, values.max() + margin * width

@@ -16,9 +16,10 @@ from dpfast.plot._canvas import Shown, axes, cluster_names, colours, extent, lab
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_POINTS = 20_000
+MAX_POINTS = 20_000  # more only hide each other
 MAX_COMPARED = 1000  # partitions behind the similarity matrix
-IN_LEGEND = 10
+IN_LEGEND = 10  # groups, which is as many as have strong colours
+MAX_SIMILARITY_ROWS = 5000  # a matrix of 200 MB
 
 
 def clusters(posterior: Answers, columns: Any = None, *, k: int | None = None, ax: Axes | None = None) -> Axes:
@@ -58,10 +59,8 @@ def clusters(posterior: Answers, columns: Any = None, *, k: int | None = None, a
 
     from matplotlib.lines import Line2D
 
-    titles, has_outliers = cluster_names(clustering), clustering.matching.has_outliers
-    listed = list(range(min(clustering.n_clusters - has_outliers, IN_LEGEND)))
-    if has_outliers:
-        listed.append(clustering.n_clusters - 1)
+    titles, n_groups = cluster_names(clustering), clustering.matching.n_groups
+    listed = [*range(min(n_groups, IN_LEGEND)), *range(n_groups, clustering.n_clusters)]  # and any outliers
     marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours(clustering)[listed]]
     marks.append(Line2D([], [], marker="o", linestyle="", color="0.4", markerfacecolor="white"))
     texts = [*(f"{titles[at]}: {plural(clustering.sizes[at], 'row')}" for at in listed), "unsure"]
@@ -100,7 +99,7 @@ def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = N
     """
     findings = sampled(posterior)
     Shown(findings, 1)  # refuses a result whose rows are not at hand
-    max_rows, labels = checks.integer(max_rows, "max_rows", 1, 5000), findings.clustering().labels
+    max_rows, labels = checks.integer(max_rows, "max_rows", 1, MAX_SIMILARITY_ROWS), findings.clustering().labels
     rows, draws = some_rows(len(labels), max_rows), findings.draws
     shares = partitions.similarity(np.array([draws.labels(key)[rows] for key in draws.keys(MAX_COMPARED)]))
     own = labels[rows]
@@ -110,7 +109,7 @@ def similarity(posterior: Posterior, *, max_rows: int = 500, ax: Axes | None = N
     image = ax.imshow(shares[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="probability of sharing a component")
     present, starts, sizes = np.unique(own[order], return_index=True, return_counts=True)
-    named = sizes >= len(rows) / 25
+    named = sizes >= len(rows) / 25  # narrower blocks have no room for a number
     for axis in ax.xaxis, ax.yaxis:
         axis.set_ticks((starts + (sizes - 1) / 2)[named], list(map(str, present[named])))
     title = "rows, by cluster" if len(rows) == len(labels) else f"{len(rows):,} of {len(labels):,} rows, by cluster"

@@ -17,8 +17,11 @@ from dpfast.plot._canvas import Shown, axes, extent, label, some_rows
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# More of each would cost time, and could not be seen.
 MAX_ROWS, MAX_POINTS, MAX_CATEGORIES, MAX_COUNTS = 100_000, 5000, 30, 400
-DATA = "0.8"
+CURVE_POINTS, SURFACE_POINTS = 400, 100  # along an axis
+MAX_LEVEL_TEXT = 50  # letters that fit under the bars without being turned
+DATA = "0.8"  # the grey of a histogram
 MASSES = (0.95, 0.8, 0.5, 0.25)  # inside the contours
 
 
@@ -102,7 +105,7 @@ def _finish(ax: Axes, x: Name, y: Name) -> Axes:
 def _curve(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
     values = shown.numbers(name)
     values = values[~np.isnan(values)]
-    grid, (low, high) = _grid(values, 400), extent(values, 1e-9)
+    grid, (low, high) = _grid(values, CURVE_POINTS), extent(values, 1e-9)
     band, ax = _band(posterior, shown, name, grid, level), axes(ax)
     width, gaps = (high - low) / np.clip(3 * len(values) ** 0.4, 10, 100), np.diff(np.unique(values))
     if len(gaps) and (step := gaps.min()) > width / 20:  # rounded values: give each bin equally many of them
@@ -144,7 +147,8 @@ def _counts(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes
     held = "".join(f", {printable(other)} = {_held(shown, other):g}" for other in given).replace("$", r"\$")
     heights = np.histogram(values, edges)[0] / (len(values) * width)
     ax.stairs(heights, edges, fill=True, color=DATA, label=f"data{held}")
-    (_draw_dots if width == 1 else _draw_band)(ax, grid, band, level)
+    draw = _draw_dots if width == 1 else _draw_band
+    draw(ax, grid, band, level)
     ax.locator_params(axis="x", integer=True)
     return _finish(ax, name, "probability")
 
@@ -163,7 +167,7 @@ def _categories(posterior: Answers, shown: Shown, name: Name, level: float, ax: 
     places, texts = np.arange(len(commonest)), [printable(value) for value in commonest]
     ax.bar(places, np.divide(list(commonest.values()), tally.total()), color=DATA, label="data")
     _draw_dots(ax, places, band, level)
-    ax.set_xticks(places, texts, parse_math=False, rotation=90 * (sum(map(len, texts)) > 50))
+    ax.set_xticks(places, texts, parse_math=False, rotation=90 if sum(map(len, texts)) > MAX_LEVEL_TEXT else 0)
     return _finish(ax, name, "probability")
 
 
@@ -181,7 +185,7 @@ def _shades(depths: np.ndarray) -> list[tuple[float, float, float, float]]:
 
 def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
     values = [shown.numbers(name) for name in names]
-    x, y = (_grid(column, 100) for column in values)
+    x, y = (_grid(column, SURFACE_POINTS) for column in values)
     log_density, ax = _surface(shown, names, x, y), axes(ax)
     heights = np.exp(log_density - log_density.max())
     ordered = np.sort(heights, axis=None)[::-1]
@@ -198,7 +202,7 @@ def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
 
 def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) -> Axes:
     covariate, response = (shown.numbers(name) for name in names)
-    x, (low, high) = np.linspace(*extent(covariate, 0.02), 100), extent(response, 0.15)
+    x, (low, high) = np.linspace(*extent(covariate, 0.02), SURFACE_POINTS), extent(response, 0.15)
     # Cells are fine in view and coarse outside it, where they only have to catch the tails' mass.
     beyond = (high - low) * np.geomspace(0.005, 20, 30)
     edges = np.concatenate([low - beyond[::-1], np.linspace(low, high, 301), high + beyond])

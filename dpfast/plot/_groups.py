@@ -91,7 +91,7 @@ def profiles(posterior: Answers, columns: Any = None, *, k: int | None = None, a
     names = list(shown.kinds) if columns is None else chosen_names(shown.mixtures.schema, columns)
     if not set(names) <= set(shown.kinds):
         raise ValueError(f"columns must be among those that the family models, not {columns!r}")
-    count = min(clustering.n_clusters - clustering.matching.has_outliers, MAX_GROUPS)
+    count = min(clustering.matching.n_groups, MAX_GROUPS)
     labels = clustering.labels[shown.rows]
     features = [feature for name in names for feature in _features(shown, name, labels, count)]
     if not features:
