@@ -115,7 +115,7 @@ def _numbers(clustering: Clustering) -> dict[str, list[Entry]]:
     shapes = {name: value.mean.shape[1:] for name, value in clustering.parameters.small.items() if name != "weight"}
     shapes = {name: shape for name, shape in shapes.items() if len(shape) <= 1 or np.prod(shape) == 1}
     named = entries(model, shapes)
-    if len(model.kinds) == 1 or sum(kind != "given" for kind in model.kinds.values()) == 1:
+    if sum(kind != "given" for kind in model.kinds.values()) == 1:
         # With one column to describe, "mean" says as much as "mean[x]".
         named = {name: [Entry(part[0].parameter)] if len(part) == 1 else part for name, part in named.items()}
     categories = model.categories
