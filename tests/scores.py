@@ -27,6 +27,8 @@ def with_holes(rng, d):
 MODELS = {
     "gaussian": (dpfast.Gaussian(), reals),
     "gaussian-holes": (dpfast.Gaussian(), with_holes),
+    "student": (dpfast.StudentT(), reals),
+    "student-holes": (dpfast.StudentT(), with_holes),
     "diagonal": (dpfast.DiagonalGaussian(), reals),
     "diagonal-holes": (dpfast.DiagonalGaussian(), with_holes),
     "location": (dpfast.GaussianLocation(), reals),

@@ -14,7 +14,7 @@ from exact import z_score
 from scipy import stats
 
 import dpfast
-from dpfast._mcmc import uncollapsed
+from dpfast.moves import _reuse
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
 EXAMPLE = runpy.run_path(Path(__file__).parents[1] / "examples" / "miller_harrison.py")
@@ -67,7 +67,7 @@ def test_draws_match_enumeration(process):
 
 def test_blocks_and_further_draws_are_exact_and_a_planted_error_is_caught(monkeypatch):
     for name, value in {"BLOCK_ROWS": 3, "OFFERS": 2, "SPARES": 1}.items():
-        monkeypatch.setattr(uncollapsed, name, value)
+        monkeypatch.setattr(_reuse, name, value)
     labels = labels_of(process := dpfast.DirichletProcess(2.0))
     assert worst_score(labels, exact_posterior(CASE, process)) < LIMIT
     assert worst_score(labels, exact_posterior(CASE, dpfast.DirichletProcess(2.6))) > LIMIT

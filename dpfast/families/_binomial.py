@@ -110,4 +110,4 @@ class BinomialModel(ScalarModel):
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        return Costs(2 + (0.7 if self.trials == 1 else 16) * d, 20 + 110 * d, 20 + 550 * self.n_learned)
+        return Costs(2 + (0.7 if self.trials == 1 else 9) * d, 20 + 110 * d, 20 + 550 * self.n_learned)

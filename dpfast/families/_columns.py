@@ -258,6 +258,9 @@ class ColumnsModel(Model):
     def costs(self) -> Costs:
         return Costs(*np.sum([block.model.costs for block in self.blocks], axis=0).tolist())
 
+    def imputation_cost(self, rows: Rows) -> float:
+        return sum(block.model.imputation_cost(part) for block, part in zip(self.blocks, rows, strict=True))
+
     @property
     def dimension(self) -> int:
         return max(block.model.dimension for block in self.blocks)

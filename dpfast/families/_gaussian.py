@@ -35,6 +35,7 @@ from dpfast.families._truncated import draw_in_boxes
 from dpfast.priors import Flat, Gamma, Normal, Prior, Wishart
 
 MAX_COLUMNS = 1024
+COST_ROWS = 1000  # enough to judge how many values a row lacks
 SCALE_MEAN = 0.5  # a cluster is expected to hold half of a column's variance
 SCALE_WEIGHT = 7.0  # in rows: a lighter prior on the scale lets a blob of 20 rows split into tight clusters
 
@@ -256,10 +257,15 @@ class GaussianModel(Model):
     @property
     def costs(self) -> Costs:
         d = self.space.rank
-        refresh = 40 + 15 * d + 1.5 * d**2 + 0.06 * d**3
-        return Costs(
-            2.3 + 0.05 * d + 0.02 * d**2, refresh, 100 + (4 if self.dof < self.most_dof else 3) * refresh + 3 * d**2
-        )
+        refresh = factor_cost(d)
+        factors = 4 if self.dof < self.most_dof else 3  # a draw, its inverse, a refresh, and the step on dof
+        return Costs(2.3 + 0.05 * d + 0.02 * d**2, refresh, 100 + factors * refresh + 3 * d**2)
+
+    def imputation_cost(self, rows: np.ndarray) -> float:
+        # The precision of a row's missing values is gathered from the cluster's factor, and factorised.
+        d, missing = self.space.rank, np.isnan(rows[:: 1 + len(rows) // COST_ROWS]).sum(axis=1)
+        m = missing[missing > 0] if missing.any() else np.ones(1)
+        return float(np.mean(8 * self.costs.score + 0.6 * d * m + 0.01 * d * m**2 + factor_cost(m)))
 
     @property
     def dimension(self) -> int:
@@ -348,6 +354,11 @@ class GaussianModel(Model):
     def _prior_weight(self) -> float:
         """The degrees of freedom of the prior on scale / dof."""
         return self.scale_weight + (1 if self.spherical else self.space.rank)
+
+
+def factor_cost(d: Any) -> Any:
+    """Nanoseconds to factorise a d by d matrix, fitted to timings from 2 to 500 columns."""
+    return 40 + 15 * d + 2.2 * d**2 + 0.018 * d**3
 
 
 def _too_wide(table: Table) -> ValueError:

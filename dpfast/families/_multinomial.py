@@ -112,7 +112,7 @@ class MultinomialModel(ScalarModel):
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        return Costs(50 + 1.5 * self.entries, 400 + 2 * d, 20 + (1000 + 10 * d) * self.n_learned)
+        return Costs(30 + self.entries, 400 + d, 20 + (1000 + 5 * d) * self.n_learned)
 
 
 def _dense(rows: Any) -> np.ndarray:

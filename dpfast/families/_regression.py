@@ -23,6 +23,7 @@ from dpfast.families._arguments import (
     start_and_prior,
 )
 from dpfast.families._base import Axes, Costs, Family, Kind, Model, Name
+from dpfast.families._gaussian import factor_cost
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import locate, span, typical_rows
 from dpfast.families._truncated import draw_in_boxes
@@ -246,7 +247,7 @@ class RegressionModel(Model):
     @property
     def costs(self) -> Costs:
         d = len(self.columns)
-        return Costs(4.5 + 0.3 * d + 0.02 * d**2, 80 + 15 * d + 1.5 * d**2 + 0.06 * d**3, 250 + 60 * d + 2 * d**2)
+        return Costs(4.5 + 0.3 * d + 0.02 * d**2, 40 + factor_cost(d), 250 + 60 * d + 2 * d**2)
 
     @property
     def dimension(self) -> int:

@@ -146,6 +146,10 @@ class Hints:
     def costs(self) -> Costs:
         return Costs(5.0, 50.0, 500.0)
 
+    def imputation_cost(self, rows: Rows) -> float:
+        """Rough nanoseconds to score one of the incomplete rows against one cluster, with its holes integrated out."""
+        return 12 * self.costs.score  # it has a whole tile to itself
+
     @property
     def dimension(self) -> int:
         """About how many rows a cluster needs before it has a shape of its own."""

@@ -9,6 +9,11 @@ from dpfast._core.special cimport digamma, log_rising
 from dpfast._core.variates cimport log_gamma_variate
 
 
+cdef enum:
+    SCANNED = 512     # cells at a time
+    MOST_FACTORS = 12  # of a rising factorial that is multiplied out: beyond it, Stirling's series is quicker
+
+
 cdef class Dirichlet(Family):
     def __init__(self, n_rows, sizes, hyper, weights=1.0):
         """Groups have `sizes` cells. There is one of `hyper` for each group, or else for each cell."""
@@ -90,17 +95,32 @@ cdef inline double groups_marginal(Dirichlet self, const double* cluster, Py_ssi
 
 cdef double sum_rising(const double* alpha, const double* counts, Py_ssize_t size) noexcept nogil:
     """Σ log Γ(alpha + count) - log Γ(alpha). Small whole counts go into one running product."""
-    cdef double total = 0, product = 1
-    cdef Py_ssize_t c
-    cdef int i
-    for c in range(size):
-        if not counts[c] > 0:
-            continue
-        if counts[c] <= 12 and counts[c] == <int>counts[c] and alpha[c] < 1e12:
-            for i in range(<int>counts[c]):
-                product *= alpha[c] + i
+    # Among many cells, whether a count is 0, 1 or more is unpredictable. So they are sorted without branches.
+    cdef int[SCANNED] cells
+    cdef double[2] factors = [1, 1]
+    cdef double total = 0, product = 1, count
+    cdef int at, cell, i, n_filled, n_others
+    while size > 0:
+        n_filled = n_others = 0
+        for cell in range(min(size, <Py_ssize_t>SCANNED)):
+            cells[n_filled] = cell
+            n_filled += counts[cell] > 0
+        for at in range(n_filled):
+            cell = cells[n_others] = cells[at]
+            factors[1] = alpha[cell]
+            product *= factors[counts[cell] == 1]
+            n_others += counts[cell] != 1
             if not 1e-150 < product < 1e150:
                 total, product = total + log(product), 1
-        else:
-            total += log_rising(alpha[c], counts[c])
+        for at in range(n_others):
+            cell = cells[at]
+            count = counts[cell]
+            if count <= MOST_FACTORS and count == <int>count and alpha[cell] < 1e12:
+                for i in range(<int>count):
+                    product *= alpha[cell] + i
+                if not 1e-150 < product < 1e150:
+                    total, product = total + log(product), 1
+            else:
+                total += log_rising(alpha[cell], count)
+        alpha, counts, size = alpha + SCANNED, counts + SCANNED, size - SCANNED
     return total + log(product)

@@ -10,7 +10,7 @@ cdef class Marginal:
     cdef double distance       # the quadratic form of the seen coordinates
     cdef double log_precision  # log |P[missing, missing]|, which turns log |M| into log |M[seen, seen]|
     cdef int[::1] missing
-    cdef double[::1] row, block, pull, scratch
+    cdef double[::1] row, lines, block, pull, scratch
 
     # Take a row whose values lie `step` apart, and return how many are NaN.
     cdef int read(self, const double* values, Py_ssize_t step) noexcept nogil

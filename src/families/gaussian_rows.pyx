@@ -9,7 +9,10 @@ from libc.string cimport memset
 from dpfast._core.triangular cimport (diagonal, draw_normal, draw_solution, entry, factorise, log_determinant, packed,
                                       quadratic)
 from dpfast._core.variates cimport bits_of, gamma, step_within
-from dpfast._core.vector cimport vector
+from dpfast._core.vector cimport TILE, vector
+
+
+cdef int FEW_HOLES = 13  # below this, `vector.add_outer` has unrolled code for each length
 
 
 @cython.final
@@ -18,6 +21,7 @@ cdef class Marginal:
         self.d = d
         self.missing = np.zeros(d + 1, np.intc)
         self.row, self.pull, self.scratch = np.zeros(d + 1), np.zeros(d + 1), np.zeros(3 * d + 1)
+        self.lines = np.zeros(TILE * d + 1)
         self.block = np.zeros(packed(d) + 1)
 
     cdef int read(self, const double* values, Py_ssize_t step) noexcept nogil:
@@ -31,21 +35,40 @@ cdef class Marginal:
 
     cdef void measure(self, const double* normal) noexcept nogil:
         # The marginal's quadratic form is the joint one's minimum over the missing coordinates.
-        cdef int a, j, reached = 0, d = self.d, count = self.n_missing
+        cdef int a, j, reached = 0, waiting = 0, d = self.d, count = self.n_missing
         cdef const double* factor = normal + d
         cdef double* line = &self.scratch[0]
         cdef double* y = line + 2 * d
+        cdef double* pull = &self.pull[0]
+        cdef const int* missing = &self.missing[0]
+        cdef const double* row
+        cdef double[TILE] weights
+        cdef double slope
         for j in range(d):
             line[j] = 0 if isnan(self.row[j]) else self.row[j] - normal[j]
         self.distance = quadratic(d, factor, line, y)
         memset(&self.block[0], 0, packed(count) * sizeof(double))
         memset(&self.pull[0], 0, count * sizeof(double))
+        # P[missing, missing] sums over the rows of U: singly while they reach few holes, and then TILE at a time.
         for j in range(self.missing[0], d):
             reached += isnan(self.row[j]) != 0
+            line, row = &self.lines[waiting * count], factor + packed(j)
+            weights[waiting] = row[j]
             for a in range(reached):
-                line[a] = entry(factor, j, self.missing[a])
-                self.pull[a] -= factor[diagonal(j)] * line[a] * y[j]
-            vector.add_outer(reached, &self.block[0], factor[diagonal(j)], line)
+                line[a] = row[missing[a]]
+            if missing[reached - 1] == j:
+                line[reached - 1] = 1
+            slope = row[j] * y[j]
+            for a in range(reached):
+                pull[a] -= slope * line[a]
+            if not waiting and (reached < FEW_HOLES or j + TILE > d):
+                vector.add_outer(reached, &self.block[0], row[j], line)
+                continue
+            memset(line + reached, 0, min(TILE, count - reached) * sizeof(double))
+            waiting = (waiting + 1) % TILE
+            if not waiting:
+                vector.add_outers(reached, &self.block[0], weights, &self.lines[0], count)
+        line = &self.scratch[0]
         factorise(count, &self.block[0], line)
         self.log_precision = log_determinant(count, &self.block[0])
         self.distance = max(self.distance - quadratic(count, &self.block[0], &self.pull[0], line), 0)

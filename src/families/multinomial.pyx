@@ -140,8 +140,7 @@ cdef class Multinomial(Dirichlet):
                     for i in range(at, end):
                         product *= tokens[i].offset + (cluster[tokens[i].cell] - tokens[i].count)
                 else:
-                    for i in range(at, end):
-                        product *= tokens[i].offset + cluster[tokens[i].cell]
+                    product = product_of(tokens + at, end - at, cluster)
                 self.products[used], used, at = product, used + 1, end
             ends[lane] = used
         for i in range(TILE):
@@ -235,3 +234,12 @@ cdef class Multinomial(Dirichlet):
                 cell = self.columns[at]
                 log_mean = log_scale + log_gamma_variate(rng, self.alpha[cell] + cluster[cell])
                 self.latent[at] = 0 if isnan(log_mean) else poisson(rng, exp(min(log_mean, LOG_MOST_IMPUTED)))
+
+
+cdef inline double product_of(const Token* tokens, Py_ssize_t count, const double* cluster) noexcept nogil:
+    """Multiply the tokens' factors, two at a time so that each step waits on only half of the multiplications."""
+    cdef double product = tokens[count - 1].offset + cluster[tokens[count - 1].cell] if count & 1 else 1
+    cdef Py_ssize_t i
+    for i in range(0, count - 1, 2):
+        product *= (tokens[i].offset + cluster[tokens[i].cell]) * (tokens[i + 1].offset + cluster[tokens[i + 1].cell])
+    return product

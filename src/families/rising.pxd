@@ -13,7 +13,7 @@ cdef enum:
 @cython.final
 cdef class Rising:
     cdef double[BATCH * TILE] bases  # for the caller to fill before each `add`: from 1e-120 to 1e17
-    cdef double[BATCH * TILE] sums, first, second
+    cdef double[BATCH * TILE] sums, logs
     cdef double[2][BATCH * TILE] products
     cdef int[2] n_factors
     cdef double[2] least

@@ -7,7 +7,7 @@ steps go through Stirling's series, in a form without cancellation, on the vecto
 cimport cython
 from libc.math cimport log
 
-from dpfast._core.special cimport log_gamma, stirling_tail
+from dpfast._core.special cimport log_gamma
 from dpfast._core.vector cimport vector
 
 
@@ -50,7 +50,7 @@ cdef class Rising:
         for lane in range(TILE):
             most = max(most, steps[lane])
         if most > MAX_FACTORS:
-            add_by_series(self, steps, -1 if subtract else 1)
+            add_by_series(self, steps, least, -1 if subtract else 1)
         elif most >= 1:
             if self.n_factors[subtract] + most > MAX_FACTORS or self.least[subtract] * least < 1e-250:
                 flush(self, subtract)
@@ -93,34 +93,23 @@ cdef inline void flush(Rising self, bint subtract) noexcept nogil:
     cdef Py_ssize_t i
     cdef double sign = -1 if subtract else 1
     if self.n_factors[subtract]:
-        vector.logarithm(self.products[subtract], self.lines, self.first)
+        vector.logarithm(self.products[subtract], self.lines, self.logs)
         for i in range(self.lines * TILE):
-            self.sums[i] += sign * self.first[i]
+            self.sums[i] += sign * self.logs[i]
     self.n_factors[subtract] = 0
 
 
-cdef inline void add_by_series(Rising self, const double* steps, double sign) noexcept nogil:
-    # (a - 1/2) log(1 + x/a) + x (log(a + x) - 1) + tail(a + x) - tail(a)
-    cdef double[BATCH * TILE] x
-    cdef double a, z, share, above, below
-    cdef Py_ssize_t i, size = self.lines * TILE
+cdef inline void add_by_series(Rising self, const double* steps, double least, double sign) noexcept nogil:
+    # A small base first rises by STIRLING_FROM, which the ratio of two short products makes good.
+    cdef double a, above, below
+    cdef Py_ssize_t i
     cdef int j
-    for i in range(size):
-        a, x[i] = self.bases[i], steps[i & (TILE - 1)]
+    for i in range(self.lines * TILE if least < STIRLING_FROM else 0):
+        a = self.bases[i]
         if a < STIRLING_FROM:
             above = below = 1
             for j in range(STIRLING_FROM):
-                above, below = above * (a + j), below * (a + x[i] + j)
+                above, below = above * (a + j), below * (a + steps[i & (TILE - 1)] + j)
             self.sums[i] += sign * log(above / below)
             self.bases[i] = a + STIRLING_FROM
-    for i in range(size):
-        a = self.bases[i]
-        z, share = a + x[i], x[i] * (1 / a)
-        self.first[i], self.second[i] = 1 + share, z
-        # The first term gives back what rounding took from 1 + x/a.
-        self.sums[i] += sign * ((a - 0.5) * (share - ((1 + share) - 1)) * a * (1 / z) - x[i]
-                                + stirling_tail(z) - stirling_tail(a))
-    vector.logarithm(self.first, self.lines, self.first)
-    vector.logarithm(self.second, self.lines, self.second)
-    for i in range(size):
-        self.sums[i] += sign * ((self.bases[i] - 0.5) * self.first[i] + x[i] * self.second[i])
+    vector.add_log_rising(self.bases, steps, sign, self.lines, self.sums)

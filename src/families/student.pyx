@@ -343,7 +343,7 @@ cdef class StudentT(Gaussian):
             distance = quadratic(self.d, normal + self.d, &self.scratch[0], &self.scratch[self.d])
         half_seen = 0.5 * (self.d - self.marginal.n_missing)
         power = 0.5 * (self.dof + cluster[self.size_at] - self.d + 1) + half_seen
-        for j in range(MODE_STEPS):
+        for _ in range(MODE_STEPS):
             weight = shape / rate
             share = kappa / (kappa + weight)  # of the predictive's variance, that is due to the row and not to μ
             shape = half_df + share * half_seen

@@ -173,22 +173,27 @@ static TARGET void NAME(student)(const double *terms, Size stride, Size count, c
         SHORT_CASE(9, call) SHORT_CASE(10, call) SHORT_CASE(11, call) SHORT_CASE(12, call) \
     }
 
-/* Rows j..j+height-1 of y = U x, for a tile of x; their D y^2 is added to q. With four rows and two
- * vectors there are six loads to eight multiply-adds, so arithmetic is the limit and not the cache. */
-INLINE TARGET void NAME(add_rows)(const double *factor, int j, const int height, const double *x, vec *q) {
+/* Rows j..j+height-1 of y = U x, for a tile of x. With four rows and two vectors there are six loads to
+ * eight multiply-adds, so arithmetic is the limit and not the cache. */
+INLINE TARGET void NAME(rows_times)(const double *factor, int j, const int height, const double *x, vec y[4][TILE / WIDTH]) {
     const double *row[4];
-    vec y[4][TILE / WIDTH];
     for (int r = 0; r < height; r++) {
         row[r] = factor + (Size)(j + r) * (j + r + 1) / 2;
         EACH(v) y[r][v] = LOAD(x + (j + r) * TILE + v * WIDTH);
     }
     for (int i = 0; i < j; i++)
         for (int r = 0; r < height; r++) EACH(v) y[r][v] = FMA(SPLAT(row[r][i]), LOAD(x + i * TILE + v * WIDTH), y[r][v]);
-    for (int r = 0; r < height; r++) {
+    for (int r = 0; r < height; r++)
         for (int i = 0; i < r; i++)
             EACH(v) y[r][v] = FMA(SPLAT(row[r][j + i]), LOAD(x + (j + i) * TILE + v * WIDTH), y[r][v]);
-        EACH(v) q[v] = FMA(MUL(y[r][v], SPLAT(row[r][j + r])), y[r][v], q[v]);
-    }
+}
+
+/* Add those rows' D y^2 to q. */
+INLINE TARGET void NAME(add_rows)(const double *factor, int j, const int height, const double *x, vec *q) {
+    vec y[4][TILE / WIDTH];
+    NAME(rows_times)(factor, j, height, x, y);
+    for (int r = 0; r < height; r++)
+        EACH(v) q[v] = FMA(MUL(y[r][v], SPLAT(factor[(Size)(j + r) * (j + r + 3) / 2])), y[r][v], q[v]);
 }
 
 /* One vector of lanes at a time, for a d that the compiler knows and whose x fits in the registers. */
@@ -305,6 +310,12 @@ static TARGET void NAME(multiply)(int d, const double *factor, const double *x, 
         vec sum = SPLAT(0);
         double rest = x[j];
         int i = 0;
+        if (j >= 8 * WIDTH) { /* one running sum would wait on each multiply-add */
+            vec sums[4] = {sum, sum, sum, sum};
+            for (; i + 4 * WIDTH <= j; i += 4 * WIDTH)
+                for (int r = 0; r < 4; r++) sums[r] = FMA(LOAD(factor + i + r * WIDTH), LOAD(x + i + r * WIDTH), sums[r]);
+            sum = ADD(ADD(sums[0], sums[1]), ADD(sums[2], sums[3]));
+        }
         for (; i + WIDTH <= j; i += WIDTH) sum = FMA(LOAD(factor + i), LOAD(x + i), sum);
         for (int end = i + (unsigned)j % WIDTH; i < end; i++) rest += factor[i] * x[i];
         out[j] = SUM(sum) + rest;
@@ -315,6 +326,86 @@ static TARGET void NAME(multiply_transposed)(int d, const double *factor, const 
     for (int j = 0; j < d; factor += ++j) {
         NAME(add_multiple)(out, x[j], factor, j);
         out[j] = x[j];
+    }
+}
+
+/* Both products work in place, so each takes its lines in the order that leaves their inputs untouched. */
+static TARGET void NAME(multiply_tile)(int d, const double *factor, double *x) {
+    vec y[4][TILE / WIDTH];
+    int j = d - 4;
+    for (; j >= 0; j -= 4) {
+        NAME(rows_times)(factor, j, 4, x, y);
+        for (int r = 0; r < 4; r++) EACH(v) STORE(x + (j + r) * TILE + v * WIDTH, y[r][v]);
+    }
+    for (j += 3; j > 0; j--) {
+        NAME(rows_times)(factor, j, 1, x, y);
+        EACH(v) STORE(x + j * TILE + v * WIDTH, y[0][v]);
+    }
+}
+
+INLINE TARGET void NAME(columns_times)(int d, const double *factor, int i, const int count, double *x) {
+    vec y[4][TILE / WIDTH];
+    const double *row = factor + (Size)i * (i + 1) / 2 + i;
+    for (int r = 0; r < count; row += i + ++r) {
+        EACH(v) y[r][v] = LOAD(x + (i + r) * TILE + v * WIDTH);
+        for (int c = 0; c < r; c++) EACH(v) y[c][v] = FMA(SPLAT(row[c]), LOAD(x + (i + r) * TILE + v * WIDTH), y[c][v]);
+    }
+    for (int j = i + count; j < d; row += ++j)
+        for (int c = 0; c < count; c++) EACH(v) y[c][v] = FMA(SPLAT(row[c]), LOAD(x + j * TILE + v * WIDTH), y[c][v]);
+    for (int c = 0; c < count; c++) EACH(v) STORE(x + (i + c) * TILE + v * WIDTH, y[c][v]);
+}
+
+static TARGET void NAME(multiply_transposed_tile)(int d, const double *factor, double *x) {
+    int i = 0;
+    for (; i + 4 <= d; i += 4) NAME(columns_times)(d, factor, i, 4, x);
+    for (; i < d; i++) NAME(columns_times)(d, factor, i, 1, x);
+}
+
+static TARGET void NAME(add_outers)(int d, double *matrix, const double *weights, const double *x, Size stride) {
+    for (int j = 0; j < d; matrix += ++j) {
+        double multiples[TILE];
+        int i = 0;
+        UNROLLED for (int r = 0; r < TILE; r++) multiples[r] = weights[r] * x[r * stride + j];
+        for (; i + WIDTH <= j + 1; i += WIDTH) {
+            vec sum = LOAD(matrix + i);
+            UNROLLED for (int r = 0; r < TILE; r++) sum = FMA(SPLAT(multiples[r]), LOAD(x + r * stride + i), sum);
+            STORE(matrix + i, sum);
+        }
+        for (; i <= j; i++) {
+            double sum = matrix[i];
+            UNROLLED for (int r = 0; r < TILE; r++) sum += multiples[r] * x[r * stride + i];
+            matrix[i] = sum;
+        }
+    }
+}
+
+/* log Gamma(x) less its leading terms, from r = 1/x: `stirling_tail` of special.pxd. */
+INLINE TARGET vec NAME(stirling_tail)(vec r) {
+    vec s = MUL(r, r), sum = FMA(s, SPLAT(-691. / 360360), SPLAT(1. / 1188));
+    sum = FMA(FMA(sum, s, SPLAT(-1. / 1680)), s, SPLAT(1. / 1260));
+    return MUL(r, FMA(FMA(sum, s, SPLAT(-1. / 360)), s, SPLAT(1. / 12)));
+}
+
+/* (a - 1/2) log(1 + x/a) + x (log(a + x) - 1) + tail(a + x) - tail(a), in which nothing large cancels. */
+static TARGET void NAME(add_log_rising)(const double *bases, const double *steps, double sign, Size count, double *sums) {
+    for (Size k = 0; k < count; k++, bases += TILE, sums += TILE) {
+        vec logs[MOST], rest[TILE / WIDTH];
+        EACH(v) {
+            vec a = LOAD(bases + v * WIDTH), x = LOAD(steps + v * WIDTH), z = ADD(a, x);
+            vec both = DIV(SPLAT(1), MUL(a, z)), over_a = MUL(both, z), over_z = MUL(both, a);
+            vec share = MUL(x, over_a), ratio = ADD(share, SPLAT(1));
+            vec lost = MUL(SUB(share, SUB(ratio, SPLAT(1))), MUL(a, over_z)); /* from log(ratio), by its rounding */
+            vec tails = SUB(NAME(stirling_tail)(over_z), NAME(stirling_tail)(over_a));
+            rest[v] = FMA(SUB(a, SPLAT(0.5)), lost, SUB(tails, x));
+            logs[v] = ratio;
+            logs[TILE / WIDTH + v] = z;
+        }
+        NAME(log)(2, logs);
+        EACH(v) {
+            vec total = FMA(SUB(LOAD(bases + v * WIDTH), SPLAT(0.5)), logs[v], rest[v]);
+            total = FMA(LOAD(steps + v * WIDTH), logs[TILE / WIDTH + v], total);
+            STORE(sums + v * WIDTH, FMA(SPLAT(sign), total, LOAD(sums + v * WIDTH)));
+        }
     }
 }
 
@@ -332,4 +423,8 @@ static const Kernels NAME(kernels) = {
     .add_outer = NAME(add_outer),
     .multiply = NAME(multiply),
     .multiply_transposed = NAME(multiply_transposed),
+    .multiply_tile = NAME(multiply_tile),
+    .multiply_transposed_tile = NAME(multiply_transposed_tile),
+    .add_outers = NAME(add_outers),
+    .add_log_rising = NAME(add_log_rising),
 };

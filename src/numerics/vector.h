@@ -20,6 +20,10 @@ typedef struct {
     void (*multiply)(int, const double *, const double *, double *);
     void (*multiply_transposed)(int, const double *, const double *, double *);
     void (*columns)(int, const double *, ptrdiff_t, ptrdiff_t, const int *, const double *, int, double *);
+    void (*multiply_tile)(int, const double *, double *);
+    void (*multiply_transposed_tile)(int, const double *, double *);
+    void (*add_outers)(int, double *, const double *, const double *, ptrdiff_t);
+    void (*add_log_rising)(const double *, const double *, double, ptrdiff_t, double *);
 } Kernels;
 
 #endif

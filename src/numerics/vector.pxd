@@ -40,6 +40,14 @@ cdef extern from "vector.h" nogil:
         # out = U x, and out = U' x. The two vectors must not overlap.
         void multiply(int d, const double* factor, const double* x, double* out) noexcept nogil
         void multiply_transposed(int d, const double* factor, const double* x, double* out) noexcept nogil
+        # The same two in place, for a block of d lines that holds a vector in each lane.
+        void multiply_tile(int d, const double* factor, double* x) noexcept nogil
+        void multiply_transposed_tile(int d, const double* factor, double* x) noexcept nogil
+        # matrix += Σ weights[r] x x', for TILE vectors x that lie `stride` apart.
+        void add_outers(int d, double* matrix, const double* weights, const double* x, ptrdiff_t stride) noexcept nogil
+        # sums += sign (log Γ(bases + steps[lane]) - log Γ(bases)), by Stirling's series: to 1e-14 for bases from 8 up.
+        void add_log_rising(const double* bases, const double* steps, double sign, ptrdiff_t count,
+                            double* sums) noexcept nogil
         # Independent columns, NaN left out. At terms[line * stride] lie c, then d each of m and a, and
         # out = c - Σ a (x - m)²/2. Next come c' and d of a', for the lanes where own[lane] == line; `own` may be NULL.
         # With `student`, d of e follow, then whether they are all equal:
