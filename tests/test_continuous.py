@@ -55,7 +55,7 @@ def test_leukemia_subtypes(reference):
 
 
 def test_tone_data_show_both_lines(reference):
-    clustering = fit(reference("tonedata"), Regression("tuned"), draws=300).clustering()
+    clustering = fit(reference("tonedata"), Regression("tuned"), draws=300).components()
     intercepts, slopes = (clustering.parameters[name].mean[:2].ravel() for name in ("intercept", "coefficients"))
     lines = sorted(zip(intercepts, slopes, strict=True))
     np.testing.assert_allclose(lines, [[0, 1], [1.93, 0.04]], atol=0.06)

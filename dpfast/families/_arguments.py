@@ -50,7 +50,11 @@ def start_and_prior(value: Any, spread: Any = 1.0) -> tuple[Any, tuple[Any, Any,
 
 
 def default_scale_shape(n_rows: int) -> float:
-    """A larger shape stops a blob from being cut into tight clusters, but few rows could not overrule it."""
+    """A larger shape stops a blob from being cut into tight clusters, but few rows could not overrule it.
+
+    A shape of 4 is worth 8 rows. The shape is never more than the worth of a quarter of the rows, unless that is
+    below the vague 1/2.
+    """
     return min(max(n_rows / 8, 0.5), 4.0)
 
 

@@ -62,6 +62,7 @@ class Binomial(Family):
         seen = ~np.isnan(rows[:, : len(names)])
         trials = totals(np.where(seen, rows[:, -1:] if self.given else self.trials, 0))
         share = (totals(rows[:, : len(names)]) + 0.5) / (trials + 1)
+        # The prior means of a and b have the column's odds, and are vague enough for clusters that are all alike.
         a, b = [Gamma(0.5, (1 - p) / 25) for p in share], [Gamma(0.5, p / 25) for p in share]
         return BinomialModel(names, by_column(chosen(self.b, b), chosen(self.a, a)), self.trials)
 

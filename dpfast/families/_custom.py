@@ -20,8 +20,8 @@ Shapes = dict[str, tuple[int, ...]]
 HEADER = 2  # a cluster's size and log likelihood come before its parameters
 PRIOR_DRAWS = 64  # scored at once, and averaged for a new cluster in each draw of the shared values
 FIXED_PRIOR_BATCHES = 64  # of those, where nothing is shared and so one average serves every draw
-FITTING_UPDATES = 8
-FITTING_ROWS = 256
+FITTING_UPDATES = 8  # take a cluster from the best candidate to about its posterior
+FITTING_ROWS = 256  # of a cluster: enough to rank the candidates
 
 
 class Custom(Family):
@@ -109,17 +109,17 @@ class CustomModel(Model):
         result = np.ascontiguousarray(result, float)
         if not result.max() < np.inf:
             row, cluster = np.argwhere(~(result < np.inf))[0]
+            advice = ": it must leave out missing values" if np.isnan(rows[row]).any() else ""
             raise ValueError(
                 f"{self.description}.log_likelihood returned {result[row, cluster]} for the row {rows[row]} under "
-                f"{_unpacked(clusters[cluster, HEADER:], self.shapes)}"
-                + ": it must leave out missing values"
-                * bool(np.isnan(rows[row]).any())
+                f"{_unpacked(clusters[cluster, HEADER:], self.shapes)}{advice}"
             )
         return result
 
     def log_prior_predictive(self, rows: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         """Return the log of each row's mean likelihood over draws from the prior."""
-        rng, batches = np.random.default_rng(zlib.crc32(hyper.tobytes())), 1 if len(hyper) else FIXED_PRIOR_BATCHES
+        rng = np.random.default_rng(zlib.crc32(hyper.tobytes()))  # so that one question always gets one answer
+        batches = 1 if len(hyper) else FIXED_PRIOR_BATCHES
         total = np.full(len(rows), -np.inf)
         for _ in range(batches):
             scores = np.maximum(self.log_likelihoods(rows, self.from_prior(PRIOR_DRAWS, hyper, rng)), -1e300)

@@ -34,7 +34,11 @@ from dpfast.families._standardise import (
 from dpfast.families._truncated import draw_in_boxes
 from dpfast.priors import Flat, Gamma, Normal, Prior, Wishart
 
-MAX_COLUMNS = 1024
+MAX_COLUMNS = 1024  # a cluster then takes 8 MB, and its factorisation tens of milliseconds
+MAX_PROJECTED_COLUMNS = 16 * MAX_COLUMNS  # where the rows are so few that they span at most MAX_COLUMNS
+ROWS_PER_COLUMN = 3  # with fewer, a whole scale matrix cannot be learned
+FEW_COLUMNS = 4  # up to here each cluster can afford a covariance of its own
+MOST_POOLING = 16  # times d, in degrees of freedom: the clusters' variances then differ by a few percent
 COST_ROWS = 1000  # enough to judge how many values a row lacks
 SCALE_MEAN = 0.5  # a cluster is expected to hold half of a column's variance
 SCALE_WEIGHT = 7.0  # in rows: a lighter prior on the scale lets a blob of 20 rows split into tight clusters
@@ -80,48 +84,73 @@ class Gaussian(Family):
     def bind(self, table: Table) -> GaussianModel:
         values = table.numbers()
         n, d = values.shape
-        if min(n, d) > MAX_COLUMNS or (d > MAX_COLUMNS and self.scale is not None) or d > 16 * MAX_COLUMNS:
+        if min(n, d) > MAX_COLUMNS or (d > MAX_COLUMNS and self.scale is not None) or d > MAX_PROJECTED_COLUMNS:
             raise _too_wide(table)
         sample = typical_rows(values)
         center, spread, varies = locate(values, sample)
         space = span(values, sample, center, spread, varies) if self.scale is None else whole_space(center, spread)
         if space.rank > MAX_COLUMNS:
             raise _too_wide(table)
+        rounding = self._rounding(space, sample)
+        dof, most_dof = self._dof_range(space.rank)
+        return GaussianModel(
+            table.names,
+            space,
+            rounding,
+            scale=_bound_scale(self.scale, spread),
+            mean=bound_mean(space.center if self.mean is None else self.mean, space.center, space.spread),
+            kappa=default_kappa(space.rank) if self.kappa is None else self.kappa,
+            spherical=self.scale is None and space.rank > 1 and n < ROWS_PER_COLUMN * space.rank,
+            dof=dof,
+            most_dof=most_dof,
+            scale_mean=SCALE_MEAN,
+            scale_weight=SCALE_WEIGHT,
+            scale_floor=SCALE_FLOOR,
+        )
 
+    def _rounding(self, space: Subspace, sample: np.ndarray) -> Rounding:
         if self.resolution is not None:
             rounding = stated_rounding(self.resolution, space.spread)
         elif isinstance(self.scale, np.ndarray) or space.basis is not None:
-            rounding = Rounding(np.zeros(d))
+            rounding = Rounding(np.zeros(len(space.center)))
         else:
             rounding = find_rounding(sample, space.columns)
         if rounding and space.basis is not None:
             raise ValueError("resolution needs more rows than columns, or a given scale")
+        return rounding
 
-        # With few rows for each column, a whole scale matrix cannot be learned.
-        spherical = self.scale is None and n < 3 * space.rank and space.rank > 1
-        dof = most_dof = self.dof if self.dof is not None else space.rank + 2
-        if self.dof is None and self.scale is None:
-            # Many columns make a covariance costly to learn: let the clusters pool theirs, as far as they agree.
-            most_dof = dof + space.rank * min(16, max(0, space.rank - 4) / 2)
-        if dof <= space.rank - 1:
-            raise ValueError(f"dof must be above {space.rank - 1}, one less than the number of columns, not {dof}")
-        scale = self.scale
-        if isinstance(scale, np.ndarray):
-            scale = _scale_matrix(scale, d)
-            check_units(np.sqrt(scale.diagonal()), spread, "scale")
-        elif isinstance(scale, Wishart):
-            if scale.dof <= d - 1:
-                raise ValueError(f"the Wishart prior of scale needs dof above {d - 1}, not {scale.dof}")
-            scale = Wishart(scale.dof, _scale_matrix(np.asarray(scale.scale), d))
-            check_units(np.sqrt(np.diagonal(scale.scale)), spread, "scale")
-            check_units(np.sqrt(np.diagonal(scale.scale)) * math.sqrt(scale.dof), spread, "scale")
-        elif isinstance(scale, Gamma):
-            check_units(math.sqrt(scale.typical), spread, "scale")
-        mean = bound_mean(space.center if self.mean is None else self.mean, space.center, space.spread)
-        # The cap keeps one blob from passing as several groups. Each column adds its own share of that cost.
-        kappa = Gamma(0.5, 0.5, min(0.5, max(0.02, space.rank / 400))) if self.kappa is None else self.kappa
-        prior = (mean, kappa, scale, spherical, float(dof), float(most_dof), SCALE_MEAN, SCALE_WEIGHT, SCALE_FLOOR)
-        return GaussianModel(table.names, space, rounding, *prior)
+    def _dof_range(self, d: int) -> tuple[float, float]:
+        if self.dof is not None:
+            if self.dof <= d - 1:
+                raise ValueError(f"dof must be above {d - 1}, one less than the number of columns, not {self.dof}")
+            return float(self.dof), float(self.dof)
+        least = d + 2.0  # the least whole number at which a covariance has a prior mean
+        if self.scale is not None:
+            return least, least
+        # Many columns make a covariance costly to learn: let the clusters pool theirs, as far as they agree.
+        return least, least + d * min(MOST_POOLING, max(0, d - FEW_COLUMNS) / 2)
+
+
+def default_kappa(d: int) -> Gamma:
+    """The cap keeps one blob from passing as several clusters. Each column adds its own share of a cluster's cost."""
+    return Gamma(0.5, 0.5, min(0.5, max(0.02, d / 400)))
+
+
+def _bound_scale(scale: Any, spread: np.ndarray) -> Any:
+    """Return a fixed scale, or its Wishart prior, with a whole matrix; any other as it is."""
+    d = len(spread)
+    if isinstance(scale, np.ndarray):
+        scale = _scale_matrix(scale, d)
+        check_units(np.sqrt(scale.diagonal()), spread, "scale")
+    elif isinstance(scale, Wishart):
+        if scale.dof <= d - 1:
+            raise ValueError(f"the Wishart prior of scale needs dof above {d - 1}, not {scale.dof}")
+        scale = Wishart(scale.dof, _scale_matrix(np.asarray(scale.scale), d))
+        check_units(np.sqrt(np.diagonal(scale.scale)), spread, "scale")
+        check_units(np.sqrt(np.diagonal(scale.scale)) * math.sqrt(scale.dof), spread, "scale")
+    elif isinstance(scale, Gamma):
+        check_units(math.sqrt(scale.typical), spread, "scale")
+    return scale
 
 
 @dataclass(frozen=True, eq=False)

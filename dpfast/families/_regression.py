@@ -255,7 +255,7 @@ class RegressionModel(Model):
 
     @property
     def n_learned(self) -> int:
-        return isinstance(self.kappa, Gamma) + (not isinstance(self.scale, np.ndarray))
+        return sum([isinstance(self.kappa, Gamma), not isinstance(self.scale, np.ndarray)])
 
     def coarseness(self, clusters: np.ndarray) -> float:
         # The last value of a cluster is the reciprocal of its residual scatter.

@@ -15,6 +15,10 @@ from dpfast._common.saved import Saved
 from dpfast.families._arguments import check_units
 
 MATERIAL_TIES = 1 / 500  # the chance that two rows tie, below which a column counts as exact
+# A lump has at least LUMP_ROWS rows, that many times the count of all but one of its NEIGHBOURS on either side, and
+# twice the count of that one. Chance seldom does so much to a value on a grid.
+LUMP_ROWS, NEIGHBOURS = 5, 3
+CONSTANT_WIDTH = 1e-3  # of a constant column's value: any interval stops its variance from vanishing
 LUMP_SHARE = 0.01  # of a column: fewer equal values cannot hold a cluster of their own
 
 
@@ -79,7 +83,7 @@ def find_rounding(sample: np.ndarray, columns: np.ndarray) -> Rounding:
         seen = sample[:, column][~np.isnan(sample[:, column])]
         values, counts = np.unique(seen, return_counts=True)
         if len(values) == 1 < len(seen):
-            resolution[column] = 1e-3 * (abs(values[0]) or 1)
+            resolution[column] = CONSTANT_WIDTH * (abs(values[0]) or 1)
         if len(values) < 2 or not _has_material_ties(counts):
             continue
         lumpy = _lumps(counts)
@@ -103,10 +107,10 @@ def _has_material_ties(counts: np.ndarray) -> bool:
 def _lumps(counts: np.ndarray) -> np.ndarray:
     """Mark the values that are far commoner than those around them."""
     marks = np.zeros(len(counts), bool)
-    if len(counts) >= 6:
-        for at in np.flatnonzero(counts >= max(5, LUMP_SHARE * counts.sum())):
-            around = np.concatenate([counts[max(0, at - 3) : at], counts[at + 1 : at + 4]])
-            marks[at] = counts[at] >= 5 * np.sort(around)[-2] and counts[at] >= 2 * around.max()
+    if len(counts) >= 2 * NEIGHBOURS:
+        for at in np.flatnonzero(counts >= max(LUMP_ROWS, LUMP_SHARE * counts.sum())):
+            around = np.concatenate([counts[max(0, at - NEIGHBOURS) : at], counts[at + 1 : at + 1 + NEIGHBOURS]])
+            marks[at] = counts[at] >= LUMP_ROWS * np.sort(around)[-2] and counts[at] >= 2 * around.max()
     return marks
 
 

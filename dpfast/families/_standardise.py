@@ -8,8 +8,9 @@ import numpy as np
 
 from dpfast._common.saved import Saved
 
-SAMPLE_ROWS = 30_000
-CHUNK_VALUES = 2**20
+SAMPLE_ROWS = 30_000  # give a column's spread to half a percent
+GROSS = 8  # times the range of a column's middle four fifths: a value farther from the median is an outlier
+CHUNK_VALUES = 2**20  # bounds the temporary arrays
 THICKNESS = 1e-3  # in deviations: how far a new row is expected to stray from a relation that all the data obey
 MAX_DEVIATIONS = 1e100  # squares of standardised values must stay finite
 
@@ -44,7 +45,7 @@ def center_and_spread(column: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     middle, tenth = column[len(column) // 2], -(-len(column) // 10)
     offsets = column - middle
-    reach = 8 * (offsets[-1 - tenth] - offsets[tenth]) if len(column) >= 8 else 0
+    reach = GROSS * (offsets[-1 - tenth] - offsets[tenth]) if len(column) >= 8 else 0
     if reach > 0:
         offsets = offsets[np.abs(offsets) <= reach]
     unit = np.abs(offsets).max()  # keeps the squares in range, whatever the units

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-CHUNK_VALUES = 2**18
+CHUNK_VALUES = 2**18  # bounds the temporary arrays, which hold a matrix for each row
 PROPOSALS = 256  # for each row, at most
 FEW_VALUES = 256  # NumPy handles so many about as fast as one, so a few rows get several proposals at a time
 NEGLIGIBLE = 1e-8  # a half-width, in deviations, below which an interval's probability is lost to cancellation

@@ -19,7 +19,8 @@ cdef class Binomial(Dirichlet):
 
     def __init__(self, values, hyper, double trials):
         """0 `trials` says that they are in the last column."""
-        Dirichlet.__init__(self, len(values), [2] * (values.shape[1] - (trials == 0)), hyper)
+        n_columns = values.shape[1] if trials else values.shape[1] - 1
+        Dirichlet.__init__(self, len(values), [2] * n_columns, hyper)
         self.reader, self.trials = DenseFamily(values, 0), trials
         self.loaded, self.rising = np.zeros(self.width * TILE), Rising()
 

@@ -26,8 +26,9 @@ cdef class Columns(Family):
         self.cluster_at = np.cumsum([0] + [block.width for block in blocks])
         self.parameters_at = np.cumsum([0] + [block.n_parameters for block in blocks])
         self.hyper_at = np.cumsum([0] + [block.n_hyper for block in blocks])
-        Family.__init__(self, blocks[0].n_rows, self.cluster_at[self.n_blocks], 0,
-                        self.parameters_at[self.n_blocks] * all([block.n_parameters for block in blocks]),
+        all_draw = all([block.n_parameters for block in blocks])
+        n_parameters = self.parameters_at[self.n_blocks] if all_draw else 0
+        Family.__init__(self, blocks[0].n_rows, self.cluster_at[self.n_blocks], 0, n_parameters,
                         np.concatenate([block.get_hyper() for block in blocks]))
         self.statistic_columns = np.concatenate(
             [block.statistic_columns + at for block, at in zip(blocks, self.cluster_at)])

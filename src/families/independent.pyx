@@ -13,7 +13,8 @@ from dpfast._core.vector cimport TILE, vector
 cdef class Independent(DenseFamily):
     def __init__(self, values, Py_ssize_t d, bint student, hyper, widths, **reading):
         """`widths` are those of the intervals that the values stand for, standardised; 0 where exact."""
-        DenseFamily.__init__(self, values, 3 * d, 2 + 3 * d + student * (d + 1), 1 + 3 * d, hyper, **reading)
+        n_cached = 3 + 4 * d if student else 2 + 3 * d
+        DenseFamily.__init__(self, values, 3 * d, n_cached, 1 + 3 * d, hyper, **reading)
         if self.d != d or d < 1 or len(hyper) < 2 * d:
             raise ValueError("the prior does not match the data")
         self.student, self.incomplete_rows = student, np.empty(0, np.intc)

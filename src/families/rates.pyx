@@ -182,7 +182,7 @@ cdef class Poisson(Rates):
 
     def __init__(self, values, hyper, double exposure):
         """An `exposure` of 0 says that it is in the last column."""
-        Rates.__init__(self, values, values.shape[1] - (exposure == 0), hyper)
+        Rates.__init__(self, values, values.shape[1] if exposure else values.shape[1] - 1, hyper)
         self.exposure, self.log_exposure = exposure, log(exposure)
 
     cdef void load(self, const int* rows, int count) noexcept nogil:

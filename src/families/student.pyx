@@ -39,7 +39,7 @@ DF_RANGE = LEAST_DF, MOST_DF
 cdef double NEGLIGIBLE = 14     # the quadrature ends where its terms have fallen by this much, in logarithms
 cdef double PRIOR_SHARE = 0.25  # of the proposals for a weight, which bounds the importance weights
 cdef int MODE_STEPS = 4         # towards the mode of a weight's posterior, which a proposal needs only roughly
-cdef double HUGE = 1e290
+cdef double HUGE = 1e290        # bounds quadratic forms and reciprocal weights, so that all stays finite
 cdef int[TILE] NOBODY = [-1, -1, -1, -1, -1, -1, -1, -1]
 
 
@@ -163,7 +163,7 @@ cdef class StudentT(Gaussian):
         cdef double half_dof = 0.5 * (self.dof + cluster[self.size_at] - self.d + 1), power = half_dof + half_seen
         cdef double kappa = self.hyper[0] + cluster[0], shape = half_df + half_seen
         cdef double spacing = 1.1 / sqrt(shape + 3), shrinkage = exp(-spacing), drop = NEGLIGIBLE / shape
-        cdef double w = shape / half_df * (1 + drop + sqrt(2 * drop)), log_w = log(w), farthest = 0
+        cdef double w = shape / half_df * (1 + drop + sqrt(2 * drop)), log_w = log(w), farthest = 0, constant
         cdef double[(TILE + 1) * TILE] block, scaled  # a line for each node, and one for the earlier nodes' sum
         cdef double[6 * TILE] terms
         cdef double[TILE + 1] masses
@@ -195,12 +195,10 @@ cdef class StudentT(Gaussian):
                 block[TILE * TILE + lane] = shift[lane] + sums[lane]
                 goes_on |= block[(TILE - 1) * TILE + lane] > shift[lane] + sums[lane] - NEGLIGIBLE
             goes_on &= w > 1 / HUGE
+        constant = (log(spacing) + half_df * log(half_df) - log_gamma(half_df) + log_rising(half_dof, half_seen)
+                    - half_seen * log(M_PI) - 0.5 * (cluster[self.cache_at + LOG_DETERMINANT] + log_precision))
         for lane in range(TILE):
-            line[lane] = block[TILE * TILE + lane]
-        drop = (log(spacing) + half_df * log(half_df) - log_gamma(half_df) + log_rising(half_dof, half_seen)
-                - half_seen * log(M_PI) - 0.5 * (cluster[self.cache_at + LOG_DETERMINANT] + log_precision))
-        for lane in range(TILE):
-            line[lane] += drop
+            line[lane] = block[TILE * TILE + lane] + constant
 
     cdef double log_marginal(self, const double* cluster) noexcept nogil:
         return Gaussian.log_marginal(self, cluster) + 0.5 * self.d * cluster[self.size_at + 1]
