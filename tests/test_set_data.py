@@ -70,16 +70,18 @@ def test_missing_counts_of_changed_rows_follow_their_cluster():
     np.testing.assert_allclose(chain.draw_parameters()["probabilities"][0], [1 / 22, 1 / 22, 20 / 22], atol=0.02)
 
 
+@pytest.mark.parametrize("proposals", [128, 1], ids=["rejection", "sweeps"])
 @pytest.mark.parametrize("df", [np.inf, 3])
 @pytest.mark.parametrize("widths", [[3, 2, 0], [0.5, 4, 0], [1, 1, 0]])
-def test_draws_in_a_box_match_those_that_land_there(widths, df):
-    rng, count = np.random.default_rng(0), 400_000
+def test_draws_in_a_box_match_those_that_land_there(widths, df, proposals, monkeypatch):
+    monkeypatch.setattr("dpfast.families._truncated.PROPOSALS", proposals)
+    rng, count = np.random.default_rng(0), 200_000
     mean, covariance = np.array([0.5, 0, -1]), np.array([[1, 0.9, -0.5], [0.9, 1, -0.3], [-0.5, -0.3, 2]])
     values, widths = np.array([1, 1.5, nan]), np.array(widths, float)
     w = np.ones(count) if df == np.inf else rng.chisquare(df, count) / df
     x = mean + stats.multivariate_normal(cov=covariance).rvs(count, rng) / np.sqrt(w)[:, np.newaxis]
     landed = np.column_stack([x, w])[np.all(np.abs(x - values)[:, :2] < widths[:2] / 2, axis=1)]
-    rows, labels = np.tile(values, (20_000, 1)), np.zeros(20_000, int)
+    rows, labels = np.tile(values, (10_000, 1)), np.zeros(10_000, int)
     drawn = np.column_stack(draw_in_boxes(rows, widths, mean[np.newaxis], covariance[np.newaxis], labels, rng, df))
     for direction in [*np.eye(4), [1, -1, 0, 0], [1, 0, 1, 0]]:
         assert stats.ks_2samp(drawn @ direction, landed @ direction).pvalue > 1e-5

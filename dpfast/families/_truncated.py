@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 CHUNK_VALUES = 2**18  # bounds the temporary arrays, which hold a matrix for each row
-PROPOSALS = 256  # for each row, at most
+PROPOSALS = 128  # for each row, at most
+SWEEPS = 32  # after that: boxes that defeat rejection are narrow, and there each sweep leaves little of the last
 FEW_VALUES = 256  # NumPy handles so many about as fast as one, so a few rows get several proposals at a time
 NEGLIGIBLE = 1e-8  # a half-width, in deviations, below which an interval's probability is lost to cancellation
 NARROW = math.sqrt(math.pi / 2)  # the half-width at which an interval's width times the peak density is 1
@@ -40,7 +41,7 @@ def draw_in_boxes(
     Returns x and w.
 
     This is rejection sampling. Where a box has so many sides, or lies so far out, that all of a row's `PROPOSALS`
-    fail, one of them is chosen in proportion to its importance weight.
+    fail, one of them is chosen in proportion to its importance weight, and `SWEEPS` Gibbs sweeps follow.
     """
     levels, directions = np.linalg.eigh(covariances)
     roots = directions * np.sqrt(np.maximum(levels, np.finfo(float).eps * levels[:, -1:]))[:, np.newaxis]
@@ -91,7 +92,26 @@ class _Boxes:
             rows, picks = pending[better], picks[better]
             chosen[rows], weights[rows], best[rows] = x[picks], w[picks], keys[picks]
             pending, tried = pending[best[pending] < np.inf], tried + count
+        if len(pending):
+            chosen[pending], weights[pending] = self._swept(pending, chosen[pending], rng)
         return np.take_along_axis(chosen, np.argsort(self.order, axis=1), axis=1), weights
+
+    def _swept(self, rows: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return x and w after the Gibbs sweeps."""
+        d, centers, halves = x.shape[1], self.centers[rows], self.halves[rows] * self.deviations[rows]
+        whitening = (np.eye(d) - self.slopes[rows]) / self.deviations[rows, :, np.newaxis]
+        precisions, w = whitening.mT @ whitening, np.ones(len(rows))
+        for _sweep in range(SWEEPS):
+            if self.df < math.inf:
+                distances = np.sum(np.vecdot(whitening, x[:, np.newaxis]) ** 2, axis=1)
+                w = rng.chisquare(self.df + d, len(rows)) / (self.df + distances)
+            for j in np.flatnonzero(halves.any(axis=0)):
+                mean = x[:, j] - np.vecdot(precisions[:, j], x) / precisions[:, j, j]
+                root = np.sqrt(w * precisions[:, j, j])
+                low, high = centers[:, j] - halves[:, j], centers[:, j] + halves[:, j]
+                draws, _ = truncated_normal((low - mean) * root, (high - mean) * root, rng)
+                x[:, j] = np.clip(mean + draws / root, low, high)
+        return x, w
 
     def _propose(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return x, w, and the log of each proposal's chance of acceptance."""

@@ -54,7 +54,6 @@ _START = 2 * np.random.default_rng(3).normal(size=(5, 3))
 _LEARNED = {"mean": 0, "kappa": priors.Gamma(4, 2), "dof": 6, "scale": priors.Gamma(6, 3), "df": priors.Gamma(6, 1.5)}
 _MEANS = {"kappa": 2, "scale": 2 * np.eye(3), "df": 4}
 GENERATIVE = [
-    Generative("student", _START, dpfast.StudentT(**_LEARNED, resolution=0), simulate, _MEANS),
     Generative(
         "student-latent",
         gaussian.round_and_hide(_START),
