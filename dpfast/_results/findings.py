@@ -16,7 +16,7 @@ import numpy as np
 from dpfast._common import checks
 from dpfast._mcmc.problem import Problem
 from dpfast._results.clustering import Clustering, LikeliestClustering
-from dpfast._results.groups import Grouping, JoinTree, count_groups
+from dpfast._results.groups import Grouping, JoinTree
 from dpfast._results.interval import read_only
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows, with_outliers_apart, without_idle
@@ -118,4 +118,4 @@ def _tree(rows: ScoredRows) -> JoinTree:
 
 
 def _n_groups(rows: ScoredRows) -> np.ndarray:
-    return count_groups(rows.mixtures, rows.rows).reshape(rows.mixtures.n_chains, -1)
+    return rows.finder.counts().reshape(rows.mixtures.n_chains, -1)

@@ -8,22 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpfast._core import mixture
+from dpfast._core import confusion
+from dpfast._results.groups.consensus import Consensus, consensus
+from dpfast._results.groups.draw import CUT, Draw
+from dpfast._results.groups.ownership import Grouping, ownership
+from dpfast._results.groups.probe import Probe
 from dpfast._results.mixtures import Mixtures, spread
-from dpfast.families._base import Rows, count_rows, take
+from dpfast.families._base import Rows
 
-PROBE_ROWS = 2000
-CUT = 0.9
-FEWEST_ROWS = 3
-
-
-class Grouping(NamedTuple):
-    """How the snapshots' clusters make up the reported groups. Each array has an entry for each cluster."""
-
-    owners: np.ndarray  # the reported group, from 0 for the one of most weight
-    n_groups: int
-    pooled: np.ndarray  # whether the cluster is a true part of its owner, and not passing, mixed or outlying
-    outlying: np.ndarray  # whether it holds outliers; its owner is then only the nearest group
+PANEL = 8  # snapshots that dispute each draw's borders: two from each of the default chains
+FEWEST_VOTERS, MOST_VOTERS = 4, 8  # snapshots whose groups make the consensus: one or two from each chain
+EFFORT_NANOSECONDS = 1.5e8  # past which the fewest vote
+JOIN_NANOSECONDS = 15  # for each row and component of a voter, besides its score
 
 
 class JoinTree(NamedTuple):
@@ -40,77 +36,51 @@ class GroupFinder:
     """
 
     def __init__(self, mixtures: Mixtures, rows: Rows = None, partitions: Sequence[np.ndarray] | None = None) -> None:
-        self._mixtures, self._probe = mixtures, _probe(mixtures, rows)
+        self._mixtures = mixtures
+        self._probe = Probe(mixtures, mixtures.examples if rows is None else rows, partitions)
+        self._panel = np.unique(spread(len(mixtures), PANEL))
 
     def components(self) -> Grouping:
-        return self._grouping(np.arange(self._reference.shape[1]))
+        return self._after(0)
 
     def groups(self, k: int | None = None) -> Grouping:
         """Return the groups, or exactly `k` of them."""
-        linkage, cut = self.tree()
-        n_components = len(linkage) + 1
+        heights = self._consensus.heights
+        n_components = len(heights) + 1
         if k is not None and k > n_components:
             raise ValueError(f"k must be at most {n_components}, the number of components, not {k}")
-        joins = np.count_nonzero(linkage[:, 2] <= cut) if k is None else n_components - k
-        nodes = np.arange(n_components)
-        for step, pair in enumerate(linkage[:joins, :2]):
-            nodes[np.isin(nodes, pair)] = n_components + step
-        shares = np.bincount(nodes, self._reference.sum(axis=0))
-        return self._grouping(np.argsort(np.argsort(-shares, kind="stable"))[nodes])
+        return self._after(np.count_nonzero(heights <= CUT) if k is None else n_components - k)
 
     def tree(self) -> JoinTree:
-        return JoinTree(_linkage(self._reference), CUT)
+        pairs, heights = self._consensus.pairs, self._consensus.heights
+        count = len(heights) + 1
+        nodes, leaves, linkage = np.arange(count), np.ones(count), np.empty((count - 1, 4))
+        for step, (a, b) in enumerate(pairs):
+            leaves[a] += leaves[b]
+            linkage[step] = nodes[a], nodes[b], heights[step], leaves[a]
+            nodes[a] = count + step
+        return JoinTree(linkage, CUT)
+
+    def counts(self) -> np.ndarray:
+        """Return the number of groups in each snapshot."""
+        draws = (Draw(self._probe, snapshot, self._panel) for snapshot in range(len(self._mixtures)))
+        return np.array([np.count_nonzero(~draw.is_outlying) for draw in draws])
 
     @cached_property
-    def _reference(self) -> np.ndarray:
+    def _consensus(self) -> Consensus:
         mixtures = self._mixtures
-        chances = _chances(mixtures, int(np.argsort(mixtures.counts)[len(mixtures) // 4]), self._probe)
-        wins = np.bincount(chances.argmax(axis=1))
-        return chances[:, np.argsort(-wins, kind="stable")[: max(1, np.count_nonzero(wins >= FEWEST_ROWS))]]
+        cost = len(self._probe.weights) * mixtures.counts.mean() * (mixtures.model.costs.score + JOIN_NANOSECONDS)
+        count = MOST_VOTERS if MOST_VOTERS * cost <= EFFORT_NANOSECONDS else FEWEST_VOTERS
+        voters = np.unique(spread(len(mixtures), count))
+        return consensus([Draw(self._probe, snapshot, self._panel) for snapshot in voters])
 
-    def _grouping(self, group_of: np.ndarray) -> Grouping:
-        mixtures, n_groups = self._mixtures, int(group_of.max()) + 1
-        members = self._reference @ np.eye(n_groups)[group_of]
-        shared = np.vstack([_chances(mixtures, index, self._probe).T @ members for index in range(len(mixtures))])
-        outlying = mixtures.sizes < min(FEWEST_ROWS, mixtures.sizes.max())
-        return Grouping(shared.argmax(axis=1), n_groups, ~outlying, outlying)
+    @cached_property
+    def _chances(self) -> np.ndarray:
+        return confusion.chances(self._probe.log_scores(self._consensus.clusters))
 
-
-def count_groups(mixtures: Mixtures, rows: Rows = None) -> np.ndarray:
-    """Return the number of groups in each snapshot."""
-    probe, counts = _probe(mixtures, rows), []
-    for index, snapshot in enumerate(mixtures.snapshots):
-        chances = _chances(mixtures, index, probe)[:, snapshot.sizes >= min(FEWEST_ROWS, snapshot.sizes.max())]
-        counts.append(1 + np.count_nonzero(_linkage(chances)[:, 2] > CUT))
-    return np.array(counts)
-
-
-def _probe(mixtures: Mixtures, rows: Rows) -> Rows:
-    rows = mixtures.examples if rows is None else rows
-    return take(rows, spread(count_rows(rows), min(count_rows(rows), PROBE_ROWS)))
-
-
-def _chances(mixtures: Mixtures, index: int, rows: Rows) -> np.ndarray:
-    kernel, own = mixtures.model.kernel(rows), np.flatnonzero(mixtures.mixture_of == index)
-    kernel.set_hyper(mixtures.hypers[index])
-    scores = np.fmax(mixture.log_scores(kernel, mixtures.clusters[own]), -1e9) + np.log(mixtures.weights[own])
-    kernel.check()
-    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return chances / chances.sum(axis=1, keepdims=True)
-
-
-def _linkage(chances: np.ndarray) -> np.ndarray:
-    """Join first the pair whose rows are most often confused."""
-    shared, masses, count = chances.T @ chances, chances.sum(axis=0) + 1e-300, chances.shape[1]
-    nodes, leaves, linkage, height = np.arange(count), np.ones(count), np.empty((count - 1, 4)), 0.0
-    for step in range(count - 1):
-        closeness = np.where(np.outer(leaves, leaves) > 0, shared / np.minimum.outer(masses, masses), -1)
-        np.fill_diagonal(closeness, -1)
-        a, b = np.unravel_index(closeness.argmax(), closeness.shape)
-        height = max(height, 1 - closeness[a, b])
-        linkage[step] = nodes[a], nodes[b], height, leaves[a] + leaves[b]
-        shared[a] += shared[b]
-        shared[:, a] += shared[:, b]
-        masses[a] += masses[b]
-        nodes[a], leaves[a], leaves[b] = count + step, leaves[a] + leaves[b], 0
-    return linkage
+    def _after(self, n_joins: int) -> Grouping:
+        found = self._consensus
+        sets = np.arange(len(found.heights) + 1)
+        for a, b in found.pairs[:n_joins][::-1]:
+            sets[b] = sets[a]
+        return ownership(self._probe, found, self._chances, np.unique(sets, return_inverse=True)[1][found.component_of])

@@ -1,0 +1,80 @@
+"""The components and groups on which several draws agree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dpfast._core import agglomeration
+from dpfast._results.groups.draw import CUT, Draw, classes, is_too_small
+from dpfast.partitions._labels import overlap
+
+
+class Consensus(NamedTuple):
+    """The reported components, the largest first, each made of some clusters of one typical snapshot."""
+
+    clusters: np.ndarray  # their positions in `mixtures.sizes`
+    component_of: np.ndarray  # each of those
+    weights: np.ndarray  # of the probe's rows in that snapshot
+    pairs: np.ndarray  # the components that each step joins; a set goes by its lowest number
+    heights: np.ndarray  # of the steps
+    is_outlier: np.ndarray  # for each row of the probe
+
+
+def consensus(draws: Sequence[Draw]) -> Consensus:
+    """Take the most typical draw's clusters, and join them at the heights at which most draws join their matches."""
+    typical = _most_typical(draws)
+    matches = [np.arange(len(draw.sizes)) if draw is typical else draw.matches(typical) for draw in draws]
+    each = [draw.separations[np.ix_(match, match)] for draw, match in zip(draws, matches, strict=True)]
+    separations = np.median(each, axis=0)
+    pairs, closeness = agglomeration.WardLinkage(separations, typical.sizes / typical.sizes.sum()).run()
+    heights = agglomeration.levels_of_pairs(pairs, -closeness, 0)
+    groups = classes(heights <= CUT)
+
+    is_outlier = np.mean([draw.is_outlying[draw.groups[draw.labels]] for draw in draws], axis=0) > 0.5
+    is_outlying = np.bincount(typical.labels, is_outlier) > np.bincount(typical.labels) / 2
+    is_outlying |= is_too_small(np.bincount(groups, typical.sizes))[groups]
+    is_outlying[typical.sizes.argmax()] &= not is_outlying.all()
+    kept = np.flatnonzero(~is_outlying)
+    sizes, groups, heights = typical.sizes[kept], groups[kept], heights[np.ix_(kept, kept)]
+
+    leaders = _leaders(classes(heights == 0), groups, sizes)
+    # Every other cluster goes to the nearest leader in its group.
+    distances = separations[np.ix_(kept, kept[leaders])] + (groups[:, np.newaxis] != groups[leaders])
+    component_of = distances.argmin(axis=1)
+    component_of[leaders] = np.arange(len(leaders))
+    order = np.argsort(-np.bincount(component_of, sizes), kind="stable")
+    tree = _average_linkage(heights[np.ix_(leaders[order], leaders[order])], np.ones(len(leaders)))
+    return Consensus(typical.clusters[kept], np.argsort(order)[component_of], typical.weights, *tree, is_outlier)
+
+
+def _most_typical(draws: Sequence[Draw]) -> Draw:
+    """Return the draw whose likeliest labels are nearest to the others', in variation of information."""
+    likeliest = [draw.chances.argmax(axis=1) for draw in draws]
+    joint = np.empty((len(draws), len(draws)))
+    for first, labels in enumerate(likeliest):
+        for second, others in enumerate(likeliest[: first + 1]):
+            counts = overlap(labels, others)
+            counts = counts[counts > 0]
+            joint[first, second] = joint[second, first] = -counts @ np.log(counts)
+    return draws[(2 * joint.mean(axis=1) - joint.diagonal()).argmin()]
+
+
+def _leaders(same: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the largest cluster of each component to report. Clusters that most draws do not tell apart are one.
+
+    Small components come and go, so only a group's largest is reported whatever its size.
+    """
+    totals = np.bincount(same, sizes)
+    order = np.lexsort((-sizes, -totals[same]))
+    largest_of_component, largest_of_group = (
+        order[np.unique(sets[order], return_index=True)[1]] for sets in (same, groups)
+    )
+    return np.union1d(largest_of_component[~is_too_small(totals)], largest_of_group)
+
+
+def _average_linkage(separations: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pairs, closeness = agglomeration.AverageLinkage(separations, sizes).run()
+    return pairs, -closeness

@@ -1,0 +1,93 @@
+"""The groups of one draw."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from dpfast._core import agglomeration, confusion
+from dpfast._results.groups.probe import Probe
+
+LEAST_CLOSENESS = 0.2  # at which two sets of components are one group
+CUT = 0.5  # the separation up to which components are one group
+ENOUGH_ROWS = 20  # to be a group in any table
+LEAST_SHARE = 1 / 30  # of the size of a typical row's group, for fewer rows than that to be one
+
+
+def is_too_small(sizes: np.ndarray) -> np.ndarray:
+    """Say which of the sets into which all the rows fall have too few of them to be reported."""
+    return sizes < min(ENOUGH_ROWS, LEAST_SHARE * (sizes @ sizes) / sizes.sum())
+
+
+def classes(is_together: np.ndarray) -> np.ndarray:
+    """Number the classes of an equivalence relation from 0."""
+    return np.unique(is_together.argmax(axis=1), return_inverse=True)[1]
+
+
+def nearest_profiles(profiles: np.ndarray, confused: np.ndarray) -> np.ndarray:
+    """Match sets of rows to components, given each set's mean chances and the components' confusion.
+
+    A component's own rows have mean chances too, and the nearest of those wins. The largest chance would not do:
+    most of a component's rows may be likelier under another that overlaps it, or be blank.
+    """
+    own = confused / confused.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    return (2 * profiles @ own.T - np.square(own).sum(axis=1)).argmax(axis=1)
+
+
+class Draw:
+    """The components of one snapshot that have rows in the probe. The snapshots in `panel` dispute their borders.
+
+    `clusters` are their positions in `mixtures.sizes`, and `labels` count them from 0. `weights` make the probe's
+    rows add up to each one's share. `separations` holds, from 0 to 1, the height at which each pair is joined.
+    """
+
+    def __init__(self, probe: Probe, snapshot: int, panel: np.ndarray) -> None:
+        self._probe = probe
+        self.clusters, self.labels = np.unique(probe.labels[snapshot], return_inverse=True)
+        self.sizes = probe.mixtures.sizes[self.clusters]
+        self.weights = probe.weights * (self.sizes / self.sizes.sum() / probe.masses[self.clusters])[self.labels]
+        scores = probe.log_scores(self.clusters)
+        self.chances = confusion.chances(scores)
+        self.confused = confused = confusion.products(self.chances, self.weights)
+        disputed = self._disputed(panel[panel != snapshot])
+        if (completed := probe.completed_scores(self.clusters, self.labels)) is not None:
+            scores, confused = completed, confusion.products(confusion.chances(completed), self.weights)
+        pairs, closeness = agglomeration.BorderLinkage(scores, self.labels, self.weights, confused, disputed).run()
+        heights = np.array([agglomeration.separation(gap) for gap in np.log(LEAST_CLOSENESS) - closeness])
+        self.separations = agglomeration.levels_of_pairs(pairs, heights, 0)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each component's group, those too small to report included."""
+        return classes(self.separations <= CUT)
+
+    @cached_property
+    def is_outlying(self) -> np.ndarray:
+        """Whether each group is too small to report."""
+        return is_too_small(np.bincount(self.groups, self.sizes))
+
+    def matches(self, other: Draw) -> np.ndarray:
+        """Return, for each of another draw's components, the one here that is most like it."""
+        sums = confusion.totals(self.chances, other.weights, other.labels[np.newaxis], len(other.sizes))
+        return nearest_profiles(sums / sums.sum(axis=1, keepdims=True), self.confused)
+
+    def _disputed(self, panel: np.ndarray) -> np.ndarray:
+        """Return how much more often other snapshots put a row of one component with a row of another than this does.
+
+        Pick a row, and then a row of its cluster. Where the snapshots agree, the two rows' components differ only
+        through confusion.
+        """
+        if not len(panel):
+            return np.zeros_like(self.confused)
+        mixtures = self._probe.mixtures
+        counts = mixtures.counts[panel]
+        ends = counts.cumsum()
+        labels = self._probe.labels[panel] + (ends - counts - mixtures.starts[panel])[:, np.newaxis]
+        shared = confusion.totals(self.chances, self.weights, labels, ends[-1])
+        return np.maximum(_companions(shared) / len(panel) - _companions(self.confused), 0)
+
+
+def _companions(shared: np.ndarray) -> np.ndarray:
+    """From the rows that clusters share with components, return the law of the components of two rows of a cluster."""
+    return confusion.products(shared, 1 / shared.sum(axis=1).clip(np.finfo(float).tiny))

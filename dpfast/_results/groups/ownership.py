@@ -1,0 +1,80 @@
+"""Which reported group each cluster of every snapshot belongs to."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dpfast._core import confusion
+from dpfast._results.groups.consensus import Consensus
+from dpfast._results.groups.draw import nearest_profiles
+from dpfast._results.groups.probe import Probe
+from dpfast._results.matching import PURE, SIZEABLE
+from dpfast._results.mixtures import CHUNK_CELLS
+
+
+class Grouping(NamedTuple):
+    """How the snapshots' clusters make up the reported groups. Each array has an entry for each cluster."""
+
+    owners: np.ndarray  # the reported group, from 0 for the one of most weight
+    n_groups: int
+    pooled: np.ndarray  # whether the cluster is a true part of its owner, and not passing, mixed or outlying
+    outlying: np.ndarray  # whether it holds outliers; its owner is then only the nearest group
+
+
+def ownership(probe: Probe, consensus: Consensus, chances: np.ndarray, group_of: np.ndarray) -> Grouping:
+    """Relate all clusters to the groups into which `group_of` puts the consensus's, given the rows' chances of those."""
+    mixtures = probe.mixtures
+    group_of = np.argsort(np.argsort(-np.bincount(group_of, mixtures.sizes[consensus.clusters]), kind="stable"))[
+        group_of
+    ]
+    sizes = np.bincount(group_of, mixtures.sizes[consensus.clusters])
+    order = np.argsort(group_of, kind="stable")
+    chances = np.add.reduceat(chances.take(order, axis=1), np.searchsorted(group_of[order], range(len(sizes))), axis=1)
+    confused = confusion.products(chances, consensus.weights)
+    sureness = confused.diagonal() / confused.sum(axis=1).clip(np.finfo(float).tiny)
+
+    owners, pooled = np.empty(len(mixtures.sizes), np.intp), np.empty(len(mixtures.sizes), bool)
+    step = max(1, CHUNK_CELLS // (mixtures.counts.max() * len(sizes)))
+    for first in range(0, len(mixtures), step):
+        snapshots = slice(first, first + step)
+        part = slice(mixtures.starts[first], mixtures.starts[first] + mixtures.counts[snapshots].sum())
+        profiles = _profiles(probe, chances, snapshots, part)
+        owners[part] = owned = nearest_profiles(profiles, confused)
+        purity = profiles[np.arange(len(owned)), owned]
+        belongs = (purity >= PURE * sureness[owned]) | (mixtures.sizes[part] >= SIZEABLE * sizes[owned])
+        homes = mixtures.mixture_of[part] - first
+        pooled[part] = belongs & ~_is_mixed(profiles, owned, mixtures.sizes[part], homes, sizes)
+
+    outliers = np.bincount(
+        probe.labels[:, consensus.is_outlier].ravel(),
+        np.tile(probe.weights[consensus.is_outlier], len(mixtures)),
+        len(owners),
+    )
+    outlying = outliers > probe.masses / 2
+    owners[consensus.clusters], outlying[consensus.clusters] = group_of, False
+    pooled[consensus.clusters] = True
+    return Grouping(owners, len(sizes), pooled & ~outlying & (probe.masses > 0), outlying)
+
+
+def _profiles(probe: Probe, chances: np.ndarray, snapshots: slice, part: slice) -> np.ndarray:
+    """Return the mean chances of each cluster's rows. A cluster with none in the probe takes the row that suits it."""
+    sums = confusion.totals(chances, probe.weights, probe.labels[snapshots] - part.start, part.stop - part.start)
+    idle = part.start + np.flatnonzero(probe.masses[part] == 0)
+    homes = probe.mixtures.mixture_of[idle]
+    for snapshot in set(homes.tolist()):
+        clusters = idle[homes == snapshot]
+        sums[clusters - part.start] = chances[probe.log_scores(clusters).argmax(axis=0)]
+    return sums / sums.sum(axis=1, keepdims=True)
+
+
+def _is_mixed(
+    profiles: np.ndarray, owners: np.ndarray, sizes: np.ndarray, homes: np.ndarray, group_sizes: np.ndarray
+) -> np.ndarray:
+    """Say which clusters hold a sizeable part of a group that, in their snapshot, has lost most of its rows."""
+    n_groups = len(group_sizes)
+    owned = np.bincount(homes * n_groups + owners, sizes, (homes[-1] + 1) * n_groups).reshape(-1, n_groups)
+    is_guest = (owned < group_sizes / 2)[homes] & (profiles >= SIZEABLE)
+    is_guest[np.arange(len(owners)), owners] = False
+    return is_guest.any(axis=1)

@@ -1,0 +1,103 @@
+"""The sample of rows on which components are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from dpfast._core import mixture
+from dpfast._core.family import Family
+from dpfast._results.mixtures import Mixtures
+from dpfast.families._base import Rows, count_rows, map_rows, take
+
+UNIFORM_ROWS = 2000  # a border that holds 3% of the rows then has 60 of them
+ROWS_A_CLUSTER = 8  # on average at least, or all that it has: a rare cluster is missed 3 times in 10,000
+LEAST_SCORE = -1e9  # stands for the log of no density, so that scores can be subtracted
+
+
+class Probe:
+    """A uniform sample of `rows`, and more from every snapshot's small clusters.
+
+    `labels`, (snapshots, rows), gives each row's cluster by its position in `mixtures.sizes`. They come from
+    `partitions`, or are drawn if there are none. `weights` undo the uneven sampling.
+    """
+
+    def __init__(self, mixtures: Mixtures, rows: Rows, partitions: Sequence[np.ndarray] | None) -> None:
+        self.mixtures, rng, n_rows = mixtures, np.random.default_rng(0), count_rows(rows)
+        if partitions is None:
+            partitions = _drawn_partitions(mixtures, rows, rng)
+        chances = np.full(n_rows, min(1.0, UNIFORM_ROWS / n_rows))
+        if n_rows > UNIFORM_ROWS:
+            for labels in partitions:
+                wanted = ROWS_A_CLUSTER / np.bincount(labels).clip(ROWS_A_CLUSTER)
+                rare = np.flatnonzero((wanted > UNIFORM_ROWS / n_rows).take(labels))
+                chances[rare] = np.maximum(chances[rare], wanted[labels[rare]])
+        chosen = np.flatnonzero(rng.random(n_rows) < chances)
+        self.rows, self.weights = take(rows, chosen), 1 / chances[chosen]
+        self.labels = np.array([labels[chosen] for labels in partitions], np.intp) + mixtures.starts[:, np.newaxis]
+        self.masses = np.bincount(self.labels.ravel(), np.tile(self.weights, len(mixtures)), len(mixtures.sizes))
+
+    def log_scores(self, clusters: np.ndarray) -> np.ndarray:
+        """Return log(weight × predictive density) of the rows under some clusters of one snapshot."""
+        return self._log_scores(self._kernel, clusters)
+
+    def completed_scores(self, clusters: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        """Return `log_scores` with each row's missing cells drawn from `clusters[labels]`; None if there are none.
+
+        A row with few cells fits many components, however far apart they are. Completed, it says where they lie.
+        """
+        if not len(self._incomplete):
+            return None
+        mixtures, rng = self.mixtures, np.random.default_rng(0)
+        model, schema, holed = mixtures.model, mixtures.schema, take(self.rows, self._incomplete)
+        try:
+            columns = model.simulate(holed, mixtures.draw(clusters, rng), labels[self._incomplete], rng, fresh=False)
+        except (TypeError, NotImplementedError):  # the family cannot draw cells, so its rows must serve as they are
+            return None
+        unread = [name for name in schema.names if name not in columns]
+        filled = model.encode(schema.match(schema.build(columns), optional=unread))
+        scores = self.log_scores(clusters)
+        scores[self._incomplete] = self._log_scores(model.kernel(filled), clusters)
+        return scores
+
+    def _log_scores(self, kernel: Family, clusters: np.ndarray) -> np.ndarray:
+        mixtures = self.mixtures
+        kernel.set_hyper(mixtures.hypers[mixtures.mixture_of[clusters[0]]])
+        scores = mixture.log_scores(kernel, mixtures.clusters[clusters])
+        kernel.check()
+        scores.clip(None, -LEAST_SCORE, out=scores)
+        np.fmax(scores, LEAST_SCORE, out=scores)
+        scores += np.log(mixtures.weights[clusters].clip(np.finfo(float).tiny))
+        return scores
+
+    @cached_property
+    def _kernel(self) -> Family:
+        return self.mixtures.model.kernel(self.rows)
+
+    @cached_property
+    def _incomplete(self) -> np.ndarray:
+        is_dense: list[bool] = []
+        map_rows(lambda part: is_dense.append(isinstance(part, np.ndarray)), self.rows)
+        if not all(is_dense):  # decoding would spell out every zero of a sparse matrix
+            return np.empty(0, np.intp)
+        columns = self.mixtures.model.decode(self.rows).values()
+        return np.flatnonzero(np.any([_is_missing(values) for values in columns], axis=0))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_kernel"}
+
+
+def _is_missing(values: np.ndarray) -> np.ndarray:
+    return (values != values) | np.equal(values, np.array(None)) if values.dtype == object else values != values
+
+
+def _drawn_partitions(mixtures: Mixtures, rows: Rows, rng: np.random.Generator) -> list[np.ndarray]:
+    kernel, partitions = mixtures.model.kernel(rows), []
+    for snapshot, hyper in enumerate(mixtures.hypers):
+        own = mixtures.span(snapshot)
+        kernel.set_hyper(hyper)
+        partitions.append(mixture.assign(kernel, mixtures.clusters[own], mixtures.weights[own], rng))
+    kernel.check()
+    return partitions
