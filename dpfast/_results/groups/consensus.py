@@ -28,7 +28,7 @@ def consensus(draws: Sequence[Draw]) -> Consensus:
     typical = _most_typical(draws)
     matches = [np.arange(len(draw.sizes)) if draw is typical else draw.matches(typical) for draw in draws]
     each = [draw.separations[np.ix_(match, match)] for draw, match in zip(draws, matches, strict=True)]
-    separations = np.median(each, axis=0)
+    separations = np.sort(each, axis=0)[len(draws) // 2]  # the upper median: an even split keeps a pair apart
     pairs, closeness = agglomeration.WardLinkage(separations, typical.sizes / typical.sizes.sum()).run()
     heights = agglomeration.levels_of_pairs(pairs, -closeness, 0)
     groups = classes(heights <= CUT)

@@ -49,7 +49,7 @@ class GroupFinder:
         n_components = len(heights) + 1
         if k is not None and k > n_components:
             raise ValueError(f"k must be at most {n_components}, the number of components, not {k}")
-        return self._after(np.count_nonzero(heights <= CUT) if k is None else n_components - k)
+        return self._after(int(np.count_nonzero(heights <= CUT)) if k is None else n_components - k)
 
     def tree(self) -> JoinTree:
         pairs, heights = self._consensus.pairs, self._consensus.heights

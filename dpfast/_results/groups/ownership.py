@@ -24,7 +24,7 @@ class Grouping(NamedTuple):
 
 
 def ownership(probe: Probe, consensus: Consensus, chances: np.ndarray, group_of: np.ndarray) -> Grouping:
-    """Relate all clusters to the groups into which `group_of` puts the consensus's, given the rows' chances of those."""
+    """Relate all clusters to the groups that `group_of` makes of the consensus's, given the rows' chances of those."""
     mixtures = probe.mixtures
     group_of = np.argsort(np.argsort(-np.bincount(group_of, mixtures.sizes[consensus.clusters]), kind="stable"))[
         group_of
