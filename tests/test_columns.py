@@ -119,7 +119,7 @@ def test_penguins_as_read(reference):
 
 def test_house_votes_as_read(reference):
     votes = reference("house_votes_84")
-    clustering = fit(votes.drop(columns="party")).clustering()
+    clustering = fit(votes.drop(columns="party")).components()
     assert purity(clustering.labels, votes.party) > 0.9
     assert clustering.sizes[:8].sum() > 0.95 * len(votes)
 
