@@ -1,8 +1,15 @@
 import os
+import signal
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hear_ctrl_c():
+    """A background job starts with SIGINT ignored, and a test that sends it would wait for ever."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

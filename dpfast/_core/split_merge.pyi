@@ -1,3 +1,4 @@
+from dpfast._core.regions import Regions
 from dpfast._core.state import Move
 
 class SplitMerge(Move):
@@ -8,6 +9,7 @@ class SplitMerge(Move):
     accepted_splits: int
     accepted_merges: int
     work: float
+    favour: float
     def __init__(
         self,
         proposals: int = 1,
@@ -16,4 +18,5 @@ class SplitMerge(Move):
         growth: float = 0.25,
         survival: float = 1.0,
         pilot: int = 512,
+        regions: Regions | None = None,
     ) -> None: ...

@@ -9,12 +9,12 @@ import numpy as np
 from dpfast._common import checks
 from dpfast._core import mixture
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.sampler import Sampler, paced
+from dpfast._mcmc.sampler import Sampler
 from dpfast._mcmc.schedule import Tuning
 from dpfast._mcmc.trace import Trace
 from dpfast._mcmc.warmup import warm_up
+from dpfast._mcmc.warmup.shares import first_tuning
 from dpfast._mcmc.warmup.starts import starting_labels
-from dpfast._mcmc.warmup.tuning import share_work
 from dpfast.families._base import Model
 from dpfast.moves._base import ALWAYS, checked_moves
 from dpfast.processes import Process
@@ -23,8 +23,6 @@ from dpfast.random._cluster_weights import draw_weights
 MAX_STEPS = 10**8  # in one call: the traces take 48 bytes a step
 MAX_THREADS = 4096
 
-__all__ = ["Chain", "paced"]
-
 
 def start_chain(problem: Problem, moves: Any, init: Any, rng: Any) -> Sampler:
     """Return a chain at its start, from the arguments of `sample` that have these names."""
@@ -32,7 +30,7 @@ def start_chain(problem: Problem, moves: Any, init: Any, rng: Any) -> Sampler:
     generator = np.random.Generator(np.random.SFC64(checks.generator(rng).integers(2**63, size=4)))
     state = problem.state(starting_labels(problem, init, generator), generator)
     chances = np.full(problem.n_rows, ALWAYS, np.uint8)
-    tuning = Tuning(chances) if moves else share_work(problem, state, chances)
+    tuning = Tuning(chances) if moves else first_tuning(problem, state, chances)
     return Sampler(problem, state, moves, tuning, "drawn" if init is None else "given")
 
 
@@ -126,8 +124,3 @@ class Chain:
                 raise ValueError(f"values has {table.n_rows:,} rows, and the chain {old.n_rows:,}")
             problem = Problem.reading(table, old.schema, old.model, old.process)
             self.sampler.replace_rows(problem)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("_state", "_problem", "_lock", "_run"):
-            return getattr(self.sampler, name[1:])
-        raise AttributeError(name)

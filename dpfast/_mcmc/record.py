@@ -14,6 +14,8 @@ from dpfast._mcmc.trace import Trace
 
 PARTITION_BYTES = 2**28  # over all chains, by default
 SNAPSHOT_BYTES = 2**27
+# Large snapshots are slow to keep, differ little from draw to draw, and cost so much to score that answers use few.
+CHEAP_SNAPSHOT_BYTES, ENOUGH_SNAPSHOTS = 2**24, 64  # of a chain
 FEWEST_PARTITIONS, FEWEST_SNAPSHOTS = 4, 8  # of a chain, however large they are
 SPARE_CLUSTERS = 8  # beyond those that warm-up found, in estimates of memory
 ENTRY_BYTES = 200  # what Python adds to each array that a dict holds
@@ -27,7 +29,8 @@ def stride_for(draws: int, most: int) -> int:
 def snapshot_budget(n_chains: int, n_clusters: int, n_statistics: int) -> int:
     """Return how many snapshots of this size each chain may keep."""
     snapshot_bytes = 8 * n_clusters * (n_statistics + 1) + 2 * ENTRY_BYTES
-    return max(FEWEST_SNAPSHOTS, SNAPSHOT_BYTES // (n_chains * snapshot_bytes))
+    worth_keeping = max(ENOUGH_SNAPSHOTS, CHEAP_SNAPSHOT_BYTES // snapshot_bytes)
+    return max(FEWEST_SNAPSHOTS, min(worth_keeping, SNAPSHOT_BYTES // (n_chains * snapshot_bytes)))
 
 
 def label_type(n_clusters: int) -> np.dtype:

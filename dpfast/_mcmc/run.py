@@ -50,13 +50,6 @@ class Run:
         return Run(chains, self.thin, [record.copy() for record in self.records], self.settings)
 
 
-def own_state(chain: Sampler) -> Any:
-    return chain.saved()
-
-
-restored = Sampler.restored
-
-
 def check_memory(problem: Problem, chains: int, draws: int, keep: int | None, hyper_bytes: float = 0) -> None:
     """Refuse a run whose chains and draws alone would fill the machine's memory."""
     partitions = min(keep or 0, draws) * (problem.n_rows + ENTRY_BYTES)

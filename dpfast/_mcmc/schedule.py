@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dpfast._common.saved import Saved
 from dpfast._core import schedule
 from dpfast._core.local import LocalGibbs
-from dpfast._core.split_merge import SplitMerge
+from dpfast._core.regions import Regions
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.steps import Pace, Step, conditional_steps
-from dpfast.moves import Gibbs, Move, ParallelGibbs, _split_merge
-from dpfast.moves._base import Target, checked_moves
-
-__all__ = ["checked_moves"]
+from dpfast.moves import Gibbs, Move, ParallelGibbs
+from dpfast.moves._base import Target
+from dpfast.moves._split_merge import proposer
 
 REBUILD_ROUNDS = 512  # rounding errors in the statistics stay far below one row's effect for this long
 LEAST_LARGE, LARGE_SHARE = 8, 0.01  # on few rows, a lazy sweep needs a lower bar to find any large cluster
@@ -49,14 +47,6 @@ def default_large(n_rows: int) -> int:
     return min(Gibbs().large, max(LEAST_LARGE, int(LARGE_SHARE * n_rows)))
 
 
-def proposer(problem: Problem, scans: int = 0, *, selective: bool = False) -> SplitMerge:
-    return _split_merge.proposer(problem.n_rows, problem.model.dimension, scans, selective=selective)
-
-
-def upkeep(problem: Problem, state: State, tuning: Tuning) -> list[Any]:
-    return conditional_steps(problem, state, tuning.pace)
-
-
 class Plan:
     """A compiled schedule, with handles on the moves that warm-up tunes and diagnostics read."""
 
@@ -79,7 +69,7 @@ class Plan:
         if model.is_conjugate:
             steps.append(Step(schedule.Rebuild(), REBUILD_ROUNDS))
         self.lazy_sweeps, self.proposers = target.lazy_sweeps, target.proposers
-        self.anchored_sweeps = target.anchored_sweeps
+        self.anchored_sweeps, self.local_sweeps = target.anchored_sweeps, target.local_sweeps
         compiled, periods = zip(*steps, strict=True)
         self.schedule = schedule.Schedule(compiled, periods, tuning.rounds, clock)
 
@@ -103,10 +93,12 @@ def _default_steps(problem: Problem, target: Target, tuning: Tuning) -> list[Ste
     else:
         anchored, collapsed = ParallelGibbs().compile(target)
         sweeps = [anchored, collapsed, collapsed]  # small clusters mix only through the collapsed half, which is cheap
-    split_merge = proposer(problem, selective=True)
+    regions = None if tuning.regions is None else Regions(tuning.regions)
+    split_merge = proposer(problem.n_rows, target.dimension, selective=True, regions=regions)
     split_merge.proposals = max(1, round(tuning.proposals))
     target.proposers.append(split_merge)
     steps = [Step(sweep, tuning.sweep_period) for sweep in sweeps]
-    if tuning.regions is not None:
-        steps.append(Step(LocalGibbs(tuning.regions, tuning.chances, tuning.region_share)))
+    if regions is not None and tuning.region_share:
+        target.local_sweeps.append(LocalGibbs(regions, tuning.chances, tuning.region_share))
+        steps.append(Step(target.local_sweeps[-1]))
     return [*steps, Step(split_merge, max(1, round(1 / tuning.proposals)))]

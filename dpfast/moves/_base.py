@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from dpfast._common.saved import Saved
-from dpfast._core import gibbs, split_merge, state
+from dpfast._core import gibbs, local, split_merge, state
 from dpfast._core.family import Family
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Target:
     chances: np.ndarray  # each row's visit chance in a lazy sweep
     urn_chances: np.ndarray | None  # and in the collapsed half of `ParallelGibbs`, once warm-up has learned them
     lazy_sweeps: list[gibbs.Gibbs] = field(default_factory=list)
+    local_sweeps: list[local.LocalGibbs] = field(default_factory=list)
     proposers: list[split_merge.SplitMerge] = field(default_factory=list)
     anchored_sweeps: list[AnchoredSweep] = field(default_factory=list)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dpfast._common import checks
 from dpfast._core import split_merge, state
+from dpfast._core.regions import Regions
 from dpfast.moves._base import Move, Target
 
 GUIDED_DIMENSION = 5  # from here up, single rows say too little about a group to seed a split
@@ -40,14 +41,16 @@ class SplitMerge(Move):
         return [target.proposers[-1]]
 
 
-def proposer(n_rows: int, dimension: int, scans: int = 0, *, selective: bool = False) -> split_merge.SplitMerge:
+def proposer(
+    n_rows: int, dimension: int, scans: int = 0, *, selective: bool = False, regions: Regions | None = None
+) -> split_merge.SplitMerge:
     """Return a compiled split-merge move. A selective one gives up early on most proposals that look hopeless."""
     if scans:
         guided = 0.75
     elif dimension < GUIDED_DIMENSION:
         guided = 0.0
     else:
-        guided = 0.125 if selective else 0.5
+        guided = 0.25 if selective else 0.5
     batches_are_dear = dimension >= GUIDED_DIMENSION or n_rows < FEW_ROWS
     doubling = dimension >= WIDE_DIMENSION or (selective and batches_are_dear)
     return split_merge.SplitMerge(
@@ -56,4 +59,5 @@ def proposer(n_rows: int, dimension: int, scans: int = 0, *, selective: bool = F
         growth=1.0 if doubling else 0.25,
         survival=SURVIVAL if selective else 1.0,
         pilot=PILOT_ROWS + PILOT_ROWS_A_COLUMN * dimension,
+        regions=regions,
     )

@@ -117,15 +117,6 @@ class Process(Saved):
     def alpha_and_sigma(self, alpha: float, sigma: float = 0.0) -> Values:
         return alpha, sigma
 
-    def _settings(self) -> dict[str, Any]:
-        return self.settings()
-
-    def _values(self, *values: float) -> Values:
-        return self.alpha_and_sigma(*values)
-
-    def _unoccupied(self, *arguments: Any) -> np.ndarray:
-        return self.unoccupied(*arguments)
-
     def unoccupied(self, n_clusters: ArrayLike, alpha: ArrayLike, sigma: ArrayLike) -> np.ndarray:
         return np.add(alpha, np.multiply(sigma, n_clusters))
 

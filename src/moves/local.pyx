@@ -11,6 +11,7 @@ import numpy as np
 cimport cython
 
 from dpfast._core.gibbs cimport Gibbs
+from dpfast._core.regions cimport Regions
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport uniform
 from dpfast._core.vector cimport TILE
@@ -19,28 +20,23 @@ from dpfast._core.vector cimport TILE
 @cython.final
 cdef class LocalGibbs(Move):
     cdef readonly Gibbs sweep
-    cdef const int[::1] order             # the rows, region by region
-    cdef const Py_ssize_t[::1] bounds     # region r is order[bounds[r]:bounds[r + 1]]
+    cdef Regions regions
     cdef const unsigned char[::1] chances  # by row: see visits.pxd
     cdef int[::1] present                 # by name: the region's rows in that cluster
     cdef double share
 
-    def __init__(self, regions, chances, double share=1):
-        """`regions` numbers each row's. A run takes each region with probability `share`."""
-        if len(regions) != len(chances):
-            raise ValueError("there must be one region and one visit probability a row")
-        self.order = np.argsort(regions, kind="stable").astype(np.intc)
-        self.bounds = np.append(0, np.bincount(regions).cumsum()).astype(np.intp)
-        self.sweep, self.chances, self.share = Gibbs(), chances, share
+    def __init__(self, Regions regions not None, chances, double share=1):
+        """A run takes each region with probability `share`."""
+        regions.check(len(chances))
+        self.regions, self.sweep, self.chances, self.share = regions, Gibbs(), chances, share
         self.present = np.zeros(0, np.intc)
 
     cdef int run(self, State state) except -1 nogil:
         cdef Py_ssize_t region
-        if self.order.shape[0] != state.n_rows:
-            raise ValueError("the regions do not match the rows")
-        for region in range(self.bounds.shape[0] - 1):
+        self.regions.check(state.n_rows)
+        for region in range(self.regions.bounds.shape[0] - 1):
             if uniform(state.rng) < self.share and not state.stopping:
-                self.sweep_region(state, self.bounds[region], self.bounds[region + 1])
+                self.sweep_region(state, self.regions.bounds[region], self.regions.bounds[region + 1])
         return 0
 
     cdef int sweep_region(self, State state, Py_ssize_t start, Py_ssize_t end) except -1 nogil:
@@ -50,7 +46,7 @@ cdef class LocalGibbs(Move):
         cdef unsigned long long draws = 0
         self.make_room(state)
         for at in range(start, end):
-            self.present[state.names[self.order[at]]] += 1
+            self.present[state.names[self.regions.order[at]]] += 1
         # The region's clusters go to the last slots, beside the empty one. Births and deaths keep them together.
         for slot in range(state.n_clusters - 1, -1, -1):
             if self.present[state.name_of[slot]]:
@@ -59,7 +55,7 @@ cdef class LocalGibbs(Move):
         self.sweep.weigh_all(state, first)
         for at in range(start, end):
             draws = state.rng.next_uint64(state.rng.state) if (at - start) % 8 == 0 else draws >> 8
-            row = rows[count] = self.order[at]
+            row = rows[count] = self.regions.order[at]
             count += (draws & 255) <= self.chances[row]
             if count == TILE or at == end - 1:
                 self.make_room(state)

@@ -32,13 +32,16 @@ cdef enum:
     DRAW, FOLLOW, NEAREST  # how `allocate` picks a side
 
 cdef double LOG_SLACK = 1.5  # log c
+cdef double NEARBY_SHARE = 0.5  # of the pairs, which come from one region: among many clusters, few others could merge
 
 
 @cython.final
 cdef class SplitMerge(Move):
-    def __init__(self, proposals=1, scans=0, guided=0.0, growth=0.25, survival=1.0, pilot=512):
+    def __init__(self, proposals=1, scans=0, guided=0.0, growth=0.25, survival=1.0, pilot=512,
+                 Regions regions=None):
         self.proposals, self.scans, self.guided = proposals, scans, guided
         self.growth, self.survival, self.pilot = growth, survival, pilot
+        self.regions = regions
         self.members, self.clusters = np.zeros(0, np.intc), np.zeros((0, 0))
 
     cdef int make_room(self, State state) except -1 nogil:
@@ -52,9 +55,15 @@ cdef class SplitMerge(Move):
     cdef int run(self, State state) except -1 nogil:
         cdef int first, second, _
         self.make_room(state)
+        if self.regions is not None:
+            self.regions.check(state.n_rows)
         for _ in range(self.proposals if state.n_rows > 1 else 0):
             first, second = below(state.rng, state.n_rows), below(state.rng, state.n_rows - 1)
-            self.propose(state, first, second + (second >= first), uniform(state.rng) < self.guided)
+            second += second >= first
+            if self.regions is not None and uniform(state.rng) < NEARBY_SHARE:
+                second = self.regions.near(first, state.rng)
+            if first != second:
+                self.propose(state, first, second, uniform(state.rng) < self.guided)
         return 0
 
     cdef void collect(self, State state) noexcept nogil:
@@ -78,12 +87,12 @@ cdef class SplitMerge(Move):
 
     cdef int propose(self, State state, int first, int second, bint guided) except -1 nogil:
         """Return whether the proposal was accepted."""
-        cdef int one = state.slot_of[state.names[first]], other = state.slot_of[state.names[second]], _
+        cdef int one = state.slot_of[state.names[first]], other = state.slot_of[state.names[second]]
         cdef bint splits = one == other
         cdef int rule = DRAW if splits else FOLLOW
         cdef double log_uniform = -exponential(state.rng), gain = 0, log_ratio = 0, log_s = 0, log_t = 0
         cdef double least = log(self.survival)
-        cdef Py_ssize_t count, done = 2, end, checkpoint = 16
+        cdef Py_ssize_t count, done = 2, checkpoint = 16
         self.names[0], self.names[1] = state.names[first], state.names[second]
         self.splits += splits
         self.merges += not splits
@@ -96,11 +105,7 @@ cdef class SplitMerge(Move):
             if not log_uniform < -gain:  # q is at most 1
                 return False
 
-        count = state.sizes[one] + (0 if splits else state.sizes[other])
-        self.members[0], self.members[1], self.marked = first, second, 2
-        state.names[first], state.names[second] = ~state.names[first], ~state.names[second]
-        if count == 2:
-            self.unmark(state)
+        count = self.begin(state, first, second)
         self.seed(state)
         if self.fitted and not splits and count > 2:
             self.collect(state)
@@ -108,13 +113,7 @@ cdef class SplitMerge(Move):
             self.allocate(state, 2, count, FOLLOW, True)
             done = count
         elif guided and count > 2:
-            done = min(count, 2 + self.pilot)
-            self.shuffle(state, 2, done, count)
-            self.allocate(state, 2, done, NEAREST, False)
-            for _ in range(self.scans):
-                self.allocate(state, 2, done, DRAW, True)
-            self.log_proposal = 0
-            self.allocate(state, 2, done, rule, True)
+            done = self.deal_pilot(state, count, rule)
         while done < count:
             if done >= checkpoint and least < 0:
                 checkpoint = 2 * done
@@ -125,11 +124,7 @@ cdef class SplitMerge(Move):
             if state.stopping or log_uniform >= (log_s if splits else min(log_t, log_s + self.log_proposal - gain)):
                 self.unmark(state)
                 return False
-            end = 1 + <Py_ssize_t>(self.growth * done)
-            end = min(count, done + (end if end < TILE else end - end % TILE))
-            self.shuffle(state, done, end, count)
-            self.allocate(state, done, end, rule, False)
-            done = end
+            done = self.deal_batch(state, done, count, rule)
 
         if splits:
             gain = self.log_gain(state, &self.clusters[PARTS, 0], &self.clusters[PARTS + 1, 0], self.sizes[0],
@@ -137,13 +132,44 @@ cdef class SplitMerge(Move):
             gain += state.prior.log_split_excess(self.names[0], self.names[0], state.n_clusters, state.rng)
             if not (log_uniform < log_s and log_uniform < gain - self.log_proposal + log_t):
                 return False
-            self.commit_split(state, count)
+            self.take_parts(state, count, one, state.n_clusters)
+            self.accepted_splits += 1
+            state.open()
             return True
         if not (log_uniform < log_t and (gain == -INFINITY or log_uniform < log_s + self.log_proposal - gain)):
             return False
         self.log_gain(state, state.cluster(one), state.cluster(other), state.sizes[one], state.sizes[other], False)
         self.commit_merge(state, count)
         return True
+
+    cdef Py_ssize_t begin(self, State state, int first, int second) noexcept nogil:
+        """Take the anchors as the first members, and return the number of rows in their clusters."""
+        cdef int one = state.slot_of[state.names[first]], other = state.slot_of[state.names[second]]
+        cdef Py_ssize_t count = state.sizes[one] + (0 if one == other else state.sizes[other])
+        self.members[0], self.members[1], self.marked = first, second, 2
+        state.names[first], state.names[second] = ~state.names[first], ~state.names[second]
+        if count == 2:
+            self.unmark(state)
+        return count
+
+    cdef Py_ssize_t deal_pilot(self, State state, Py_ssize_t count, int rule) noexcept nogil:
+        """Fit the parts to a sample of the members by restricted scans, deal those once more, and count them."""
+        cdef Py_ssize_t done = min(count, 2 + self.pilot)
+        self.shuffle(state, 2, done, count)
+        self.allocate(state, 2, done, NEAREST, False)
+        for _ in range(self.scans):
+            self.allocate(state, 2, done, DRAW, True)
+        self.log_proposal = 0
+        self.allocate(state, 2, done, rule, True)
+        return done
+
+    cdef Py_ssize_t deal_batch(self, State state, Py_ssize_t done, Py_ssize_t count, int rule) noexcept nogil:
+        """Deal the next batch, in whole tiles once it is that large, and return the members dealt in all."""
+        cdef Py_ssize_t size = 1 + <Py_ssize_t>(self.growth * done)
+        cdef Py_ssize_t end = min(count, done + (size if size < TILE else size - size % TILE))
+        self.shuffle(state, done, end, count)
+        self.allocate(state, done, end, rule, False)
+        return end
 
     cdef void shuffle(self, State state, Py_ssize_t start, Py_ssize_t end, Py_ssize_t count) noexcept nogil:
         """Make members start..end-1 a uniform sample of those not yet taken."""
@@ -246,20 +272,18 @@ cdef class SplitMerge(Move):
         state.family.merge(both, second, 1)
         state.family.refresh(both)
         return (state.family.log_marginal(first) + state.family.log_marginal(second) - state.family.log_marginal(both)
-                + state.prior.log_split(first_size, second_size, state.n_clusters - (not splits)))
+                + state.prior.log_split(first_size, second_size, state.n_clusters - (not splits)) + self.favour)
 
-    cdef int commit_split(self, State state, Py_ssize_t count) except -1 nogil:
-        cdef int[2] slots
+    cdef void take_parts(self, State state, Py_ssize_t count, int one, int other) noexcept nogil:
+        """Put the two parts in these slots."""
+        cdef int[2] slots = [one, other]
         cdef Py_ssize_t at
-        slots[0], slots[1] = state.slot_of[state.names[self.members[0]]], state.n_clusters
         for at in range(count):
             state.names[self.members[at]] = state.name_of[slots[self.sides[at]]]
         for at in range(2):
             memcpy(state.cluster(slots[at]), &self.clusters[PARTS + at, 0], state.width * sizeof(double))
             state.sizes[slots[at]], state.drifted[slots[at]] = <long long>self.sizes[at], True
         state.prior.split(state.name_of[slots[0]], state.name_of[slots[1]])
-        self.accepted_splits += 1
-        return state.open()
 
     cdef void commit_merge(self, State state, Py_ssize_t count) noexcept nogil:
         cdef int name = state.names[self.members[0]], slot = state.slot_of[name]

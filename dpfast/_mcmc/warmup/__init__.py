@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dpfast._mcmc.sampler import Sampler
-from dpfast._mcmc.warmup.search import Seeker
+from dpfast._mcmc.warmup.search import find_start
 from dpfast._mcmc.warmup.tuning import tune
 
 
@@ -12,13 +12,12 @@ def warm_up(chain: Sampler, iterations: int | None = None) -> None:
     if iterations == 0:
         return
     with chain.lock:
-        chain.drawn, patient = None, False
+        chain.drawn = None
         if chain.start != "found":
-            seeker = Seeker(chain.problem, chain.state.generator, chain.watch)
-            chain.state = seeker.find(chain.state if chain.start == "given" else None)
-            chain.start, patient = "found", seeker.unresolved
+            given = chain.state if chain.start == "given" else None
+            chain.state, chain.start = find_start(chain.problem, chain.state.generator, chain.watch, given), "found"
         chain.watch(chain.state)
         try:
-            tune(chain, iterations, patient)
+            tune(chain, iterations)
         finally:
             chain.forget_proposals()

@@ -1,101 +1,119 @@
 """The first part of warm-up: find where the posterior is, by any means.
 
-Local moves alone get stuck. One big cluster resists being halved when it hides many groups, and a cloud of
-tiny clusters resists merging. So two starts, one cluster and many small cells, are each improved until they
-stop changing, and the better goes on. On large data this happens on a subsample, which then grows fourfold at
-a time. Every choice uses the chain's own generator, so chains still start, and can end, apart.
+Local moves alone get stuck. One big cluster resists being halved when it hides many groups, a cloud of tiny clusters
+resists merging, and learned hyperparameters hold either in place. So several starts are each improved until they
+stop changing, and the best goes on. On large data this happens on a subsample, which then grows fourfold at a time.
+Every choice uses the chain's own generator, so chains still start, and can end, apart.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from dpfast._core import mixture
-from dpfast._core.gibbs import Gibbs
-from dpfast._core.search import Search
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.schedule import Tuning, proposer
-from dpfast._mcmc.steps import conditional_steps
-from dpfast._mcmc.warmup import uncollapsed
+from dpfast._mcmc.warmup import effort, uncollapsed
+from dpfast._mcmc.warmup.climb import Climb
+from dpfast._mcmc.warmup.merit import merit, n_major, noise
 from dpfast._mcmc.warmup.starts import cells, compact
 
 GROWTH = 4
-MAX_ROUNDS = 50
-INTERVAL_POINTS = 8
+FIRST_ROWS, FIRST_ROWS_A_COLUMN = 250, 10  # in the smallest subsample
 MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
+FINE_CELLS_NS = 2.5e7  # the most that the start from pairs of rows may cost
+ITERATIONS_A_CLIMB = 150  # a climb may cost about as much as this many usual iterations
+ITERATIONS_OF_RETRIES = 120  # and further tries on small data, this many of the longest
+MOST_RETRIES = 12
+ROWS_A_RETRY = 20  # fewer rows have fewer modes
+RELAXING_SWEEPS = 4  # after forced splits, before they may be undone
+
+
+class Candidate(NamedTuple):
+    state: State
+    merit: float
 
 
 def find_start(
-    problem: Problem, rng: np.random.Generator, watch: Callable[[State], None] = lambda state: None
+    problem: Problem,
+    rng: np.random.Generator,
+    watch: Callable[[State], None] = lambda state: None,
+    given: State | None = None,
 ) -> State:
-    """Return a state in the posterior's main mode. `watch` sees each state before work on it, and may raise."""
-    return Seeker(problem, rng, watch).find(None)
+    """Return the best state found, from scratch or from `given`. `watch` sees each before work on it, and may raise."""
+    if not problem.model.is_conjugate:
+        return given or uncollapsed.find(problem, rng, watch)
+    return _Search(problem, rng, watch).run(given)
 
 
-class Seeker:
-    """`watch` is shown each state before work on it begins, and may raise to end the search."""
-
+class _Search:
     def __init__(self, problem: Problem, rng: np.random.Generator, watch: Callable[[State], None]) -> None:
         self.problem, self.rng, self.watch = problem, rng, watch
-        self.unresolved = False  # the last rows still brought new clusters
+        self.work = 0.0
 
-    def find(self, given: State | None) -> State:
-        """Return the best state found, from scratch or from the start that the user gave."""
-        if not self.problem.model.is_conjugate:
-            return given or uncollapsed.find(self.problem, self.rng, self.watch)
-        found = self._grow()
-        if given is None:
-            return found
-        self._settle(self.problem, given)
-        return self._better(self.problem, given, found)
+    def run(self, given: State | None) -> State:
+        problem, best = self.problem, self._grow()
+        if given is not None:
+            climb = Climb(problem, given, self.watch)
+            if given.n_clusters <= problem.n_rows // 2:
+                climb.fit_hyperparameters()
+            best = self._better(problem, self._settle(climb), best)
+        return self._retry(best)
 
     def _grow(self) -> State:
-        sizes = [self.problem.n_rows]
-        while sizes[0] // GROWTH >= 250 + 10 * self.problem.model.dimension:
-            sizes.insert(0, sizes[0] // GROWTH)
-        state, agreed = None, False
+        """Climb on ever larger subsamples, from the last one's clusters and, while that pays, from cells."""
+        state, rivals_lose, is_growing = None, False, False
+        sizes = self._subsample_sizes()
+        fine = max((size for size in sizes if self._fine_cells_ns(size) < FINE_CELLS_NS), default=0)
         for size in sizes:
-            part = self.problem
-            if size < part.n_rows:
-                part = part.take(np.sort(self.rng.choice(part.n_rows, size, replace=False, shuffle=False)))
-            before = state
-            state = self._settle(part, part.state(self._carried(part, before), self.rng, before))
-            if size <= MAX_CELL_ROWS and not (agreed and before and _n_major(state) == _n_major(before)):
-                count = min(MAX_CELLS, 2 * math.isqrt(size), size // (4 + part.model.dimension // 2))
-                rival = self._settle(part, part.state(cells(part, max(2, count), self.rng), self.rng))
-                agreed = _n_major(rival) == _n_major(state) and (_n_major(state) > 1 or size > 100 * count)
-                state = self._better(part, state, rival)
-            self.unresolved = before is not None and _n_major(state) > 1.1 * _n_major(before) + 1.5
+            part, before = self._subsample(size), state
+            climb = Climb(part, part.state(self._carried(part, before), self.rng, before), self.watch)
+            if is_growing:
+                climb.split_eagerly()
+            state = self._settle(climb)
+            count = min(MAX_CELLS, 2 * math.isqrt(size), size // (4 + part.model.dimension // 2))
+            if size <= MAX_CELL_ROWS and not rivals_lose:
+                carried = state
+                state = self._better(part, carried, self._from_cells(part, max(2, count)))
+                # Too few rows may hide groups from both starts alike.
+                has_structure = n_major(state) > 1 or size > 100 * count
+                rivals_lose = before is not None and has_structure and n_major(state) <= 1.2 * n_major(carried)
+            if size == fine:
+                state = self._try_fine_cells(part, state)
+            # Groups that the family does not fit exactly take ever more clusters as the rows grow in number.
+            is_growing = before is not None and n_major(state) > 1.1 * n_major(before) + 1.5
         assert state is not None
         return state
 
-    def _better(self, part: Problem, *states: State) -> State:
-        # A merit rests on one draw of the hyperparameters. Within that noise, prefer the state with fewer clusters.
-        simpler, other = sorted(states, key=_n_major)
-        merits = [self._merit(state) + self._unrounding(part, state) for state in (simpler, other)]
-        noise = 4 * math.sqrt(part.model.n_learned) * (_n_major(other) > _n_major(simpler))
-        return other if merits[1] > merits[0] + noise else simpler
+    def _retry(self, state: State) -> State:
+        """On small data, alternate fresh searches with forced splits of the best state, and keep the best."""
+        problem = self.problem
+        allowed = ITERATIONS_OF_RETRIES * effort.SMALL_DATA_ITERATION_NS * effort.smallness(problem.n_rows)
+        if self.work > allowed:
+            return state
+        best = Candidate(state, merit(problem, state))
+        for retry in range(min(MOST_RETRIES, problem.n_rows // ROWS_A_RETRY)):
+            found = self._grow() if retry % 2 else self._after_forced_splits(best.state)
+            best = self._best_of(problem, best, Candidate(found, merit(problem, found)))
+            if self.work > allowed:
+                break
+        return best.state
 
-    def _unrounding(self, part: Problem, state: State) -> float:
-        """Turn the log density at the latent values into that of their intervals.
+    def _subsample_sizes(self) -> list[int]:
+        sizes = [self.problem.n_rows]
+        while sizes[0] // GROWTH >= FIRST_ROWS + FIRST_ROWS_A_COLUMN * self.problem.model.dimension:
+            sizes.insert(0, sizes[0] // GROWTH)
+        return sizes
 
-        Many tight clusters draw the latent values close, which raises their density and not the data's.
-        """
-        clusters, sizes = state.clusters(), state.cluster_sizes()
-        if not state.family.has_rounding or part.model.coarseness(clusters) < 0.05:
-            return 0.0
-        total = np.full(part.n_rows, -np.inf)
-        for _ in range(INTERVAL_POINTS):
-            kernel = part.model.kernel(part.rows, part.model.latent(part.rows, self.rng))
-            kernel.set_hyper(state.family.get_hyper())
-            np.logaddexp(total, mixture.log_mixture(kernel, clusters, sizes / INTERVAL_POINTS), out=total)
-        gains = total - mixture.log_mixture(state.family, clusters, sizes)
-        return float(np.delete(gains, state.family.incomplete_rows).sum())
+    def _subsample(self, size: int) -> Problem:
+        if size == self.problem.n_rows:
+            return self.problem
+        return self.problem.take(np.sort(self.rng.choice(self.problem.n_rows, size, replace=False, shuffle=False)))
 
     def _carried(self, part: Problem, state: State | None) -> np.ndarray:
         """Label the rows by the clusters found on fewer of them."""
@@ -105,44 +123,48 @@ class Seeker:
         kernel.set_hyper(state.family.get_hyper())
         return compact(mixture.assign(kernel, state.clusters(), state.cluster_sizes(), self.rng))
 
-    def _settle(self, part: Problem, state: State) -> State:
-        """Sweep, merge and split until the log density stops rising."""
-        tuning = Tuning(np.full(part.n_rows, 255, np.uint8))
-        sweep, leaving = Gibbs(tuning.chances), np.zeros(part.n_rows, np.float32)
-        sweep.learn(leaving, 1.0)
-        # Groups that overlap come apart only after many scans of many rows: take those where they are cheap.
-        guide = proposer(part, scans=4 + int(min(part.n_rows / 500, 80 / part.model.costs.score)))
-        guide.pilot = max(guide.pilot, min(part.n_rows // 32, 4096))
-        search, steps = Search(guide), [step.move for step in conditional_steps(part, state)]
-        if state.n_clusters > part.n_rows // 4:
-            # Hyperparameters fitted to a cloud would hold it together: let it condense under the initial ones.
-            self.watch(state)
-            sweep(state)
-        patience = 4 if part.n_rows < 10_000 else 2 if part.n_rows < 200_000 else 1
-        best, waited = -math.inf, 0
-        for _ in range(MAX_ROUNDS):
-            self.watch(state)
-            before = state.n_clusters
-            for move in (*steps, sweep, search):
-                move(state)
-            log_joint = state.log_joint()
-            rising = log_joint > best + 5 + 2 * math.sqrt(part.n_rows * leaving.mean())
-            waited = 0 if rising or state.n_clusters < 0.8 * before - 2 else waited + 1
-            best = max(best, log_joint)
-            if waited >= patience:
-                break
-        state.rebuild()
+    def _from_cells(self, part: Problem, count: int) -> State:
+        return self._settle(Climb(part, part.state(cells(part, count, self.rng), self.rng), self.watch))
+
+    def _fine_cells_ns(self, size: int) -> float:
+        costs = self.problem.model.costs
+        return size / 2 * (3 * size * costs.score + 16 * costs.update)
+
+    def _try_fine_cells(self, part: Problem, state: State) -> State:
+        """Look for very many tight groups. Each row starts with a near neighbour, and the hyperparameters adapt."""
+        if part.n_rows < 2 * ROWS_A_RETRY or not state.family.learns:
+            return state
+        climb = Climb(part, part.state(cells(part, part.n_rows // 2, self.rng), self.rng), self.watch)
+        for _ in range(2):
+            climb.fit_hyperparameters()
+            climb.sweep_rows()
+        if climb.state.log_joint() < state.log_joint():
+            self.work += climb.work
+            return state
+        return self._better(part, state, self._settle(climb))
+
+    def _after_forced_splits(self, state: State) -> State:
+        """Halve every cluster, and let the hyperparameters follow before any halves may merge again."""
+        climb = Climb(self.problem, self.problem.state(state.labels(), self.rng, state), self.watch)
+        for _ in range(2):
+            climb.split_and_merge(favour=1e9)
+            climb.relax(RELAXING_SWEEPS)
+        return self._settle(climb)
+
+    def _settle(self, climb: Climb) -> State:
+        n_rows = climb.problem.n_rows
+        if climb.state.n_clusters > n_rows // 2:
+            climb.sweep_rows()  # hyperparameters fitted to a cloud would hold it together: let it condense first
+        patience = 4 if n_rows < 10_000 else 2 if n_rows < 200_000 else 1
+        state = climb.settle(patience, ITERATIONS_A_CLIMB * effort.most_iteration_ns(self.problem))
+        self.work += climb.work
         return state
 
-    def _merit(self, state: State) -> float:
-        """Approximate the log posterior mass of the partitions around this one."""
-        # Dividing by the chance of these labels given the clusters counts all the labellings like them.
-        spread = mixture.log_mixture(state.family, state.clusters(), state.cluster_sizes(), state.labels()).sum()
-        prior = self.problem.process.log_prior((state.alpha, state.sigma))
-        prior += self.problem.model.log_hyper_mass(state.family.get_hyper(), state.cluster_sizes())
-        return state.log_joint() + spread + prior
+    def _better(self, part: Problem, one: State, other: State) -> State:
+        return self._best_of(part, Candidate(one, merit(part, one)), Candidate(other, merit(part, other))).state
 
-
-def _n_major(state: State) -> int:
-    """Count the clusters that are more than the passing few rows which the process always offers."""
-    return int(np.count_nonzero(state.cluster_sizes() >= 3 + math.sqrt(state.n_rows) / 8))
+    def _best_of(self, part: Problem, *two: Candidate) -> Candidate:
+        """Where the merits differ by no more than their noise, prefer the state with fewer clusters."""
+        simpler, other = sorted(two, key=lambda candidate: n_major(candidate.state))
+        margin = noise(part) if n_major(other.state) > n_major(simpler.state) else 0
+        return other if other.merit > simpler.merit + margin else simpler

@@ -1,4 +1,4 @@
-"""The second part of warm-up: run the real schedule, and share out its work."""
+"""The second part of warm-up: run the real schedule, learn whom to visit, and set the length of an iteration."""
 
 from __future__ import annotations
 
@@ -7,59 +7,59 @@ from dataclasses import replace
 
 import numpy as np
 
+from dpfast._core import mixture
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.state import State
-from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.sampler import Sampler
-from dpfast._mcmc.schedule import Plan, Tuning, default_large
+from dpfast._mcmc.schedule import Plan, Tuning
 from dpfast._mcmc.trace import Trace
+from dpfast._mcmc.warmup import effort, shares
+from dpfast._mcmc.warmup.climb import LOCAL_CLUSTERS
+from dpfast.moves._base import ALWAYS
 from dpfast.moves._parallel import URN_LARGE, URN_VISITS
 
-ITERATION_NS = 55_000  # the least work in a default iteration, so that Python's share of it stays small
-LEAST_VISITS = 32  # in a default sweep, on average
-LEAST_WARM_UP, MOST_WARM_UP = 64, 2048
-PATIENT_NS = 1e9
+LEAST_ITERATIONS, MOST_ITERATIONS = 64, 2048
+MOST_PARTIAL_ITERATIONS = 256  # where an iteration sweeps only some regions, and the run is meant to be quick
+PILOT_ITERATIONS = 512  # of the shortest length, at first, to measure how slowly a chain mixes
+PILOT_CORRELATION_TIMES = 50  # a shorter pilot understates the correlation time
+PILOT_SHARE = 0.15  # of the work of a default run, at most
+BATCHES = 8
+DEFAULT_DRAWS = 1000
+WANTED_CORRELATION_TIME = 4  # iterations: four default chains then give an effective sample of 1,000
+ANCHORED_VISITS = 4 * URN_VISITS  # the least in a sweep for which the anchored one repays its set-up
+LEAST_REGION_ROWS = 32  # smaller clusters lie within the regions of the larger
 
 
-def tune(chain: Sampler, iterations: int | None, patient: bool) -> None:
+def tune(chain: Sampler, iterations: int | None) -> None:
+    """Tune in stretches of doubling length: for so many iterations or, by default, until the chain stops drifting."""
     try:
-        _adapt(chain, iterations, patient)
+        _run_stretches(chain, iterations)
     finally:
-        _retune(chain, chain.plan)
-    _tune_parallel(chain)
+        _retune(chain, last_plan := chain.plan)  # a new plan, whose sweeps no longer learn
+    _tune_anchored(chain)
+    if iterations is None and chain.moves is None and chain.problem.model.is_conjugate:
+        _lengthen_iterations(chain, shares.measure(chain.problem, chain.state, chain.tuning.chances, last_plan))
 
 
-def _retune(chain: Sampler, plan: Plan | None) -> None:
-    chances = chain.tuning.chances
-    chain.retune(Tuning(chances) if chain.moves else share_work(chain.problem, chain.state, chances, plan))
-
-
-def _adapt(chain: Sampler, n: int | None, patient: bool) -> None:
+def _run_stretches(chain: Sampler, iterations: int | None) -> None:
     leaving = np.zeros(chain.problem.n_rows, np.float32)
-    chain.tuning.chances.fill(255)
-    done, stretches, least = 0, list[Trace](), LEAST_WARM_UP
-    if patient:
-        cost = chain.problem.n_rows * chain.state.n_clusters * chain.problem.model.costs.score
-        least = int(np.clip(PATIENT_NS / cost, least, MOST_WARM_UP // 2))
-    while done < n if n else done < least or (done < MOST_WARM_UP and _drifts(*stretches[-2:])):
+    chain.tuning.chances.fill(ALWAYS)
+    done, stretches = 0, list[Trace]()
+    while not _is_enough(chain, done, iterations, stretches):
         _retune(chain, chain.plan if done else None)
-        count = min(max(1, done), (n or 10**8) - done)
+        count = max(1, done) if iterations is None else min(max(1, done), iterations - done)
         for sweep in chain.plan.lazy_sweeps:
-            sweep.learn(leaving, 1 / (1 + done * chain.tuning.rounds))
+            sweep.learn(leaving, 1 / (1 + done * chain.tuning.rounds / chain.tuning.sweep_period))
         stretches.append(chain.step(count))
         chain.watch(chain.state)
         done += count
 
 
-def _tune_parallel(chain: Sampler) -> None:
-    state, tuning = chain.state, chain.tuning
-    if chain.plan.anchored_sweeps and not chain.plan.lazy_sweeps:
-        tuning = replace(tuning, chances=survey(state, small_only=False))
-    elif chain.moves is None and suits_parallel(chain.problem, state, tuning.chances):
-        tuning = replace(tuning, proposals=tuning.proposals / 4)
-    elif not chain.plan.anchored_sweeps:
-        return
-    chain.retune(replace(tuning, urn_chances=survey(state, small_only=True)))
+def _is_enough(chain: Sampler, done: int, iterations: int | None, stretches: list[Trace]) -> bool:
+    if iterations is not None:
+        return done >= iterations
+    most = MOST_ITERATIONS if chain.tuning.region_share == 1 else MOST_PARTIAL_ITERATIONS
+    return done >= most or (done >= LEAST_ITERATIONS and not _drifts(*stretches[-2:]))
 
 
 def _drifts(before: Trace, last: Trace) -> bool:
@@ -68,61 +68,98 @@ def _drifts(before: Trace, last: Trace) -> bool:
     return bool(fit > 3 * last.log_joint.std() or entropy > max(0.01, 1.5 * last.entropy.std()))
 
 
-def survey(state: State, *, small_only: bool) -> np.ndarray:
+def _retune(chain: Sampler, plan: Plan | None) -> None:
+    """Share out the work anew, by how `plan` fared. Without one, every row is visited, so that all are learned."""
+    problem, state, chances = chain.problem, chain.state, chain.tuning.chances
+    if chain.moves or not problem.model.is_conjugate:
+        chain.retune(Tuning(chances))
+        return
+    shares.floor_chances(chances)
+    measured, regions = shares.measure(problem, state, chances, plan), None
+    if plan is not None and _suits_local(chain, measured):
+        regions = _regions(state) if chain.tuning.regions is None else chain.tuning.regions
+    chain.retune(shares.share_work(problem, state, chances, regions, measured))
+
+
+def _suits_local(chain: Sampler, measured: shares.Measured) -> bool:
+    """Say whether there are many clusters, or a whole sweep is more than an iteration should take."""
+    if chain.state.n_clusters < LOCAL_CLUSTERS and _suits_anchored(chain):
+        return False
+    is_long = measured.full_sweep > effort.usual_iteration_ns(chain.problem)
+    return is_long or measured.local_sweep < measured.full_sweep / 2
+
+
+def _suits_anchored(chain: Sampler) -> bool:
+    """Say whether anchored sweeps would mix faster: on many rows in clusters that overlap, so that few are lazy."""
+    costs = chain.problem.model.costs
+    visits = chain.problem.n_rows * (chain.tuning.chances.mean() + 1) / 256
+    repays_draws = visits * costs.score > 10 * costs.update
+    return bool(chain.state.family.n_parameters and visits > ANCHORED_VISITS and repays_draws)
+
+
+def _regions(state: State) -> np.ndarray:
+    """Give each row its likeliest sizeable cluster. Its label is often a neighbour's, which ties the two."""
+    sizes = state.cluster_sizes()
+    sizeable = sizes >= min(LEAST_REGION_ROWS, np.median(sizes))
+    return mixture.assign(state.family, state.clusters()[sizeable], 1.0, state.generator, 1e6)
+
+
+def _tune_anchored(chain: Sampler) -> None:
+    state, tuning = chain.state, chain.tuning
+    if chain.plan.anchored_sweeps and not chain.plan.lazy_sweeps:
+        tuning = replace(tuning, chances=_survey(state, small_only=False))
+    elif chain.moves is None and tuning.regions is None and _suits_anchored(chain):
+        tuning = replace(tuning, proposals=tuning.proposals / 4)  # the anchored sweep is that much cheaper
+    elif not chain.plan.anchored_sweeps:
+        return
+    chain.retune(replace(tuning, urn_chances=_survey(state, small_only=True)))
+
+
+def _survey(state: State, *, small_only: bool) -> np.ndarray:
     """Learn visit probabilities from one collapsed sweep over every row."""
-    chances = np.full(state.n_rows, 255, np.uint8)
+    chances = np.full(state.n_rows, ALWAYS, np.uint8)
     sweep = Gibbs(chances, URN_LARGE)
     sweep.learn(np.zeros(state.n_rows, np.float32), 1.0, small_only)
     sweep(state)
     return chances
 
 
-def suits_parallel(problem: Problem, state: State, chances: np.ndarray) -> bool:
-    """Say whether anchored sweeps would mix faster: on many rows in clusters that overlap, so that few are lazy."""
-    visits, costs = problem.n_rows * (chances.mean() + 1) / 256, problem.model.costs
-    work = visits * state.n_clusters * costs.score
-    return bool(state.family.n_parameters) and visits > 4 * URN_VISITS and work > 10 * state.n_clusters * costs.update
+def _lengthen_iterations(chain: Sampler, measured: shares.Measured) -> None:
+    """Measure how slowly the chain mixes, and give an iteration as many rounds as that asks and the data allow."""
+    problem, tuning = chain.problem, chain.tuning
+    sweeps = measured.full_sweep / tuning.sweep_period
+    if tuning.regions is not None:
+        sweeps += measured.local_sweep * tuning.region_share
+    work = sweeps + tuning.proposals * measured.proposal
+    work *= 1 + shares.hyper_share(problem.n_rows) + shares.latent_share(problem, chain.state)
+    most_factor = effort.most_iteration_ns(problem) / (tuning.rounds * work)
+    if most_factor < 3:  # too little to gain from a pilot
+        return
+    longest = PILOT_SHARE * DEFAULT_DRAWS * most_factor
+    pilot = chain.step(int(min(PILOT_ITERATIONS, longest)))
+    while True:
+        time, length = max(correlation_time(pilot.entropy), correlation_time(pilot.log_joint)), len(pilot.table)
+        if length > PILOT_CORRELATION_TIMES * time or 2 * length > longest:
+            break
+        chain.watch(chain.state)
+        pilot = Trace.joined([pilot, chain.step(length)])
+    _retune(chain, chain.plan)
+    is_measured = length > PILOT_CORRELATION_TIMES * time
+    factor = min(most_factor, time / WANTED_CORRELATION_TIME if is_measured else math.inf)
+    chain.retune(replace(chain.tuning, rounds=max(chain.tuning.rounds, round(tuning.rounds * factor))))
 
 
-def share_work(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Tuning:
-    """Share out the default schedule's work, from the costs of the steps and how `plan`'s proposals fared."""
-    if not problem.model.is_conjugate:
-        return Tuning(chances)
-    n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
-    # On few rows the clusters come and go, and chances learned under one partition would freeze the next.
-    np.maximum(chances, min(255, 256 * LEAST_VISITS // n), out=chances)
-    sizes = state.cluster_sizes()
-    eager = sizes[sizes <= default_large(n)].sum() / n  # rows of small clusters are always visited
-    visited = eager + (1 - eager) * (chances.mean() + 1) / 256
-    sweep = n * (1 + visited * (20 + 50 * visited + count * costs.score)) + 2 * costs.refresh
+def correlation_time(trace: np.ndarray) -> float:
+    """Return the draws to an effective one; 1 for a constant trace.
 
-    proposal, success = 4 * costs.refresh + n / count * (5 + costs.score), 0.02
-    if plan is not None:
-        splits, accepted_splits, merges, accepted_merges = plan.counts()
-        tried = splits + merges + 1
-        proposal = (proposal + plan.proposers[0].work * (15 + 3 * costs.score + costs.refresh / 32)) / tried
-        proposal += costs.refresh
-        success = (accepted_splits + accepted_merges) / tried
-    share = float(np.clip(1000 * success, 0.1, 1.0) + np.clip(10 * success, 0, 1))
-    work = sweep * (1 + share)
-    rounds = max(1, round(ITERATION_NS / (1 if problem.process.learned else 3) / work))
-
-    # The other steps each get about a tenth of the time. Hyperparameters get more on few rows, where they
-    # move with the partition, and rounding where it is coarse.
-    update = (count + 2) * costs.update
-    hyper_period = min(math.ceil(min(10, 3 + n / 200) * update / work), 16 * rounds)
-    spacing = 1
-    if state.family.has_rounding:
-        allowed = work * (0.1 + 2 * problem.model.coarseness(state.clusters()))
-        spacing = math.ceil(n * (20 + 20 * problem.model.dimension + 4 * costs.score) / allowed)
-    rounding_period = min(spacing, hyper_period)
-    imputation = len(state.family.incomplete_rows) * (150 + count * 12 * costs.score)
-    return Tuning(
-        chances,
-        rounds,
-        float(np.clip(share * sweep / proposal, 1 / 64, 1024)),
-        hyper_period,
-        rounding_period,
-        spacing // rounding_period,
-        max(1, min(16, math.ceil(imputation / work))),
-    )
+    It is the larger of Geyer's (1992) estimate and that from the means of a few long batches, which also sees a
+    slow drift beneath much quick noise.
+    """
+    centred = trace - trace.mean()
+    if not np.ptp(trace) > 1e-12 * np.abs(trace).max():
+        return 1.0
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * len(trace))) ** 2)[: len(trace) // 2 * 2]
+    pairs = (covariances / covariances[0]).reshape(-1, 2).sum(axis=1)
+    by_geyer = 2 * np.minimum.accumulate(np.maximum(pairs, 0)).sum() - 1
+    means = [batch.mean() for batch in np.array_split(centred, BATCHES)]
+    return float(max(1, by_geyer, len(trace) / BATCHES * np.var(means, ddof=1) / centred.var()))

@@ -1,0 +1,120 @@
+"""Improve one state by sweeps and by aimed splits and merges, until it stops improving."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dpfast._core.gibbs import Gibbs
+from dpfast._core.local import LocalGibbs
+from dpfast._core.regions import Regions
+from dpfast._core.search import Search
+from dpfast._core.state import State
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.steps import conditional_steps
+from dpfast._mcmc.warmup import effort
+from dpfast._mcmc.warmup.merit import n_major
+from dpfast.moves._base import ALWAYS
+from dpfast.moves._split_merge import proposer
+
+MAX_ROUNDS = 50
+MAX_FITTING_STEPS = 64  # the hyperparameters of a few hundred tight clusters take 30 to 60 steps to reach them
+LOCAL_CLUSTERS = 24  # from here up, most sweeps are local
+LOCAL_ROUNDS = 4  # between sweeps over all the clusters, which renew the regions
+EAGER_ROUNDS, EAGER_SWEEPS = 3, 3
+FEWEST_SCANS = 3
+SCAN_NS = 80  # for each row of a guided split's pilot, in all its scans
+ROUND_NS = 40_000  # Python's part of a round
+
+
+class Climb:
+    """`watch` is shown the state before each round, and may raise to end the climb."""
+
+    def __init__(self, problem: Problem, state: State, watch: Callable[[State], None]) -> None:
+        self.problem, self.state, self.watch = problem, state, watch
+        self.steps = [step.move for step in conditional_steps(problem, state)]
+        self.leaving = np.zeros(problem.n_rows, np.float32)
+        self.sweep = Gibbs(np.full(problem.n_rows, ALWAYS, np.uint8))
+        self.sweep.learn(self.leaving, 1.0)
+        self.local: LocalGibbs | None = None
+        self.rounds, self.work = 0, 0.0
+
+    def fit_hyperparameters(self) -> None:
+        """Let the hyperparameters travel to suit a partition that sweeps under the initial ones would destroy."""
+        before = -math.inf
+        for step in range(MAX_FITTING_STEPS):
+            self._step_others()
+            if step % 4 == 3:
+                if (now := self.state.log_joint()) < before + 5:
+                    return
+                before = now
+
+    def relax(self, sweeps: int = 1) -> None:
+        """Step all but the partition, and then sweep."""
+        for _ in range(sweeps):
+            self._step_others()
+            self.sweep_rows()
+
+    def sweep_rows(self) -> None:
+        self.watch(self.state)
+        state, costs = self.state, self.problem.model.costs
+        is_local = self.local is not None and self.rounds % LOCAL_ROUNDS != 0
+        if not is_local:
+            # Rows whose labels change in the coming sweep tie each of these regions to its neighbours.
+            many = state.n_clusters >= LOCAL_CLUSTERS
+            chances = np.full(state.n_rows, ALWAYS, np.uint8)
+            self.local = LocalGibbs(Regions(state.labels()), chances) if many else None
+        move, sweep = (self.local, self.local.sweep) if self.local and is_local else (self.sweep, self.sweep)
+        before = effort.sweep_ns(sweep, costs)
+        move(state)
+        self.rounds, self.work = self.rounds + 1, self.work + effort.sweep_ns(sweep, costs) - before + ROUND_NS
+
+    def split_and_merge(self, favour: float = 0.0) -> None:
+        """Offer each cluster a merge and a split. `favour` is a bonus in nats for having one cluster more."""
+        problem, costs = self.problem, self.problem.model.costs
+        # Groups that overlap come apart only after many scans of many rows: take those where they are cheap.
+        rows_each = problem.n_rows / max(1, n_major(self.state) / 4)
+        scans = FEWEST_SCANS + int(min(1 + rows_each / 500, SCAN_NS / costs.score))
+        guide = proposer(problem.n_rows, problem.model.dimension, scans)
+        guide.pilot, guide.favour = max(guide.pilot, min(int(rows_each) // 32, 4096)), favour
+        Search(guide)(self.state)
+        self.work += effort.proposals_ns(guide, costs)
+
+    def split_eagerly(self) -> None:
+        """Take splits that fall short by up to a nat for each of a Gaussian's parameters.
+
+        A split is judged before the neighbours have adapted to it, so among many overlapping clusters it is
+        undervalued. Later merges undo those that did not come to pay.
+        """
+        dimension = self.problem.model.dimension
+        for _ in range(EAGER_ROUNDS):
+            self.relax(EAGER_SWEEPS)
+            self.split_and_merge(favour=dimension * (dimension + 3) / 2)
+        self.relax(EAGER_SWEEPS)
+
+    def settle(self, patience: int, most_work: float = math.inf) -> State:
+        """Go on until `patience` rounds have brought no rise beyond the sweeps' own noise."""
+        state, best, waited = self.state, -math.inf, 0
+        for _ in range(MAX_ROUNDS):
+            before = state.n_clusters
+            self.relax()
+            self.split_and_merge()
+            log_joint = state.log_joint()
+            rising = log_joint > best + 5 + 2 * math.sqrt(self.leaving.sum())
+            condensing = state.n_clusters < 0.8 * before - 2
+            waited = 0 if rising or condensing else waited + 1
+            best = max(best, log_joint)
+            if waited >= patience or (self.work > most_work and state.n_clusters < 1.1 * before and not condensing):
+                break
+        state.rebuild()
+        return state
+
+    def _step_others(self) -> None:
+        self.watch(self.state)
+        for step in self.steps:
+            step(self.state)
+        self.work += self.state.n_clusters * self.problem.model.costs.update
+        if self.state.latent is not None:
+            self.work += self.problem.n_rows * effort.redraw_ns(self.problem)

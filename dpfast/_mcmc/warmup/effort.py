@@ -1,0 +1,57 @@
+"""How much work the defaults may do. Work is counted in modelled nanoseconds, so that no draw depends on a clock."""
+
+from __future__ import annotations
+
+from dpfast._core.gibbs import Gibbs
+from dpfast._core.split_merge import SplitMerge
+from dpfast._mcmc.problem import Problem
+from dpfast.families._base import Costs
+
+LEAST_ITERATION_NS = 55_000  # so that Python's share of an iteration stays small
+USUAL_ITERATION_NS = 150_000  # a default run of this much is over in a moment, whatever the data
+SMALL_DATA_ITERATION_NS = 2_000_000  # a default chain then takes two or three seconds
+SMALL_ROWS = 600
+ROW_NS = 10  # what an iteration may spend on each row of large data, besides scoring it about once
+
+# Measured on Gaussian data of 1 to 36 columns.
+VISIT_NS = 20  # loading a row and drawing its cluster
+DEAL_NS = 15  # the same in a split-merge proposal
+
+
+def smallness(n_rows: int) -> float:
+    """Return 1 for data so small that more work can make slow chains agree, falling quickly to 0 for larger.
+
+    Among n rows a sweep costs n, a boundary between clusters takes about n sweeps to wander, and barriers between
+    modes grow too. So what a given effort achieves falls about as the cube of n.
+    """
+    return min(1.0, (SMALL_ROWS / n_rows) ** 3)
+
+
+def usual_iteration_ns(problem: Problem) -> float:
+    """Return the most that an iteration takes unless the chain mixes slowly. It does not grow with the clusters."""
+    return max(USUAL_ITERATION_NS, problem.n_rows * (ROW_NS + 1.3 * problem.model.costs.score))
+
+
+def most_iteration_ns(problem: Problem) -> float:
+    return max(usual_iteration_ns(problem), SMALL_DATA_ITERATION_NS * smallness(problem.n_rows))
+
+
+def move_ns(costs: Costs) -> float:
+    """Return the cost of a row's change of cluster: two updates, and a tile scored against both again."""
+    return 16 * costs.score + min(costs.refresh / 2, 60 * costs.score)
+
+
+def sweep_ns(sweep: Gibbs, costs: Costs) -> float:
+    """Return the work that a sweep has done so far."""
+    return sweep.visits * VISIT_NS + sweep.scored * costs.score + sweep.moves * move_ns(costs)
+
+
+def proposals_ns(proposer: SplitMerge, costs: Costs) -> float:
+    """Return the work that a split-merge move has done so far."""
+    dealing = proposer.work * (DEAL_NS + 3 * costs.score + costs.refresh / 32)
+    return dealing + (proposer.splits + proposer.merges) * costs.refresh
+
+
+def redraw_ns(problem: Problem) -> float:
+    """Return the cost of a step on one row's latent values."""
+    return VISIT_NS * (1 + problem.model.dimension) + 4 * problem.model.costs.score

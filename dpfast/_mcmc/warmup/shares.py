@@ -1,0 +1,122 @@
+"""Share out the default schedule's work among its steps, from their costs and from how they have fared."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dpfast._core.state import State
+from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.schedule import Plan, Tuning, default_large
+from dpfast._mcmc.warmup import effort
+from dpfast.moves._base import ALWAYS
+
+LEAST_VISITS = 32  # in a sweep, on average: among few rows the clusters come and go
+USUAL_SUCCESS = 0.02  # of split-merge proposals, until it is measured
+WINDOW_CLUSTERS = 12  # that a region's rows choose among, until it is measured
+FULL_SWEEP_SHARE = 0.15  # of the sweeps' time, where the rest goes to local ones
+MINOR_SHARE = 0.1  # of the time, for the hyperparameters and for the latent values
+SCANNING_NS = 3  # for each row of a region, visited or not
+MOST_PERIOD = 16  # iterations, between steps on the hyperparameters or on one row's missing values
+FEWEST_PROPOSALS, MOST_PROPOSALS = 1 / 64, 1024  # in a round
+
+
+class Measured(NamedTuple):
+    """What each step costs, in modelled nanoseconds, and the share of proposals that succeed."""
+
+    full_sweep: float
+    local_sweep: float  # over all the regions
+    proposal: float
+    success: float
+
+
+def first_tuning(problem: Problem, state: State, chances: np.ndarray) -> Tuning:
+    """Return the default schedule for a chain that has not warmed up. Every round sweeps all the rows."""
+    if not problem.model.is_conjugate:
+        return Tuning(chances)
+    return share_work(problem, state, chances, None, measure(problem, state, chances))
+
+
+def floor_chances(chances: np.ndarray) -> None:
+    """Keep chances that were learned under one partition from freezing rows under the next.
+
+    Where many rows move, so do the boundaries between clusters, and no row can be trusted to stay deep inside one.
+    """
+    least = max(256 * LEAST_VISITS / len(chances), 256 * effort.smallness(len(chances)) / 4, chances.mean() / 2)
+    np.maximum(chances, min(ALWAYS, int(least)), out=chances)
+
+
+def measure(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Measured:
+    """Return the steps' costs: as `plan` has found them or, without one, as the state suggests."""
+    n, count, costs, sizes = problem.n_rows, state.n_clusters + 1, problem.model.costs, state.cluster_sizes()
+    eager = sizes[sizes <= default_large(n)].sum() / n  # rows of small clusters are always visited
+    chance = (chances.mean() + 1) / 256
+    visited = eager + (1 - eager) * chance
+    visit = effort.VISIT_NS + visited * effort.move_ns(costs) / 2
+    full_sweep = n * (1 + visited * (visit + count * costs.score)) + 2 * costs.refresh
+    local_visit = visit + min(count, WINDOW_CLUSTERS) * costs.score
+    proposal, success = 4 * costs.refresh + n / count * (5 + costs.score), USUAL_SUCCESS
+    if plan is not None:
+        splits, accepted_splits, merges, accepted_merges = plan.counts()
+        proposal = (proposal + effort.proposals_ns(plan.proposers[0], costs)) / (splits + merges + 1)
+        success = (accepted_splits + accepted_merges) / (splits + merges + 1)
+        for local in plan.local_sweeps:
+            local_visit = (local_visit + effort.sweep_ns(local.sweep, costs)) / (local.sweep.visits + 1)
+    local_sweep = n * (SCANNING_NS + chance * local_visit) + 4 * count * costs.refresh
+    return Measured(full_sweep, local_sweep, proposal, success)
+
+
+def proposal_share(n_rows: int, success: float) -> float:
+    """Return split-merge's time over the sweeps'. On small data even rare successes are what joins the modes."""
+    by_success = np.clip(1000 * success, MINOR_SHARE, 1) + np.clip(10 * success, 0, 1)
+    return float(max(by_success, 2 * effort.smallness(n_rows)))
+
+
+def hyper_share(n_rows: int) -> float:
+    """Return the hyperparameters' time over the partition's. Among few rows the two move together."""
+    return max(MINOR_SHARE, 1 / (3 + n_rows / 200))
+
+
+def latent_share(problem: Problem, state: State) -> float:
+    """Return the latent values' time over the partition's. Coarse rounding moves with the clusters, and gets more."""
+    return MINOR_SHARE + 2 * problem.model.coarseness(state.clusters()) if state.family.has_rounding else 0.0
+
+
+def share_work(
+    problem: Problem, state: State, chances: np.ndarray, regions: np.ndarray | None, measured: Measured
+) -> Tuning:
+    """Return the default schedule. With `regions`, most sweeps are local, and a round takes only some of them."""
+    share = proposal_share(problem.n_rows, measured.success)
+    tuning, sweeps = Tuning(chances), measured.full_sweep
+    if regions is not None:
+        allowed = effort.usual_iteration_ns(problem) / (1 + share) / (1 + MINOR_SHARE + latent_share(problem, state))
+        sweeps = min(allowed, measured.local_sweep / (1 - FULL_SWEEP_SHARE))
+        tuning = replace(
+            tuning,
+            regions=regions,
+            region_share=min(1.0, (1 - FULL_SWEEP_SHARE) * sweeps / measured.local_sweep),
+            sweep_period=math.ceil(measured.full_sweep / (FULL_SWEEP_SHARE * sweeps)),
+        )
+    work = sweeps * (1 + share)
+    least = effort.LEAST_ITERATION_NS if problem.process.learned else effort.LEAST_ITERATION_NS / 3
+    tuning.rounds = max(1, round(least / work))
+    tuning.proposals = float(np.clip(share * sweeps / measured.proposal, FEWEST_PROPOSALS, MOST_PROPOSALS))
+    _pace_other_steps(problem, state, tuning, work)
+    return tuning
+
+
+def _pace_other_steps(problem: Problem, state: State, tuning: Tuning, work: float) -> None:
+    """Give the hyperparameters and the latent values their shares, beside a round's `work` on the partition."""
+    n, count, costs = problem.n_rows, state.n_clusters + 1, problem.model.costs
+    hyper_period = math.ceil((count + 2) * costs.update / (hyper_share(n) * work))
+    tuning.hyper_period = min(hyper_period, math.ceil(MOST_PERIOD * tuning.rounds / tuning.region_share))
+    if state.family.has_rounding:
+        spacing = math.ceil(n * effort.redraw_ns(problem) / (work * latent_share(problem, state)))
+        tuning.rounding_period = min(spacing, tuning.hyper_period)
+        tuning.rounding_spacing = spacing // tuning.rounding_period
+    # A row with holes is scored alone, at the cost of a whole tile and then some.
+    imputation = len(state.family.incomplete_rows) * (150 + count * 12 * costs.score)
+    tuning.imputation_spacing = max(1, min(math.ceil(MOST_PERIOD / tuning.region_share), math.ceil(imputation / work)))
