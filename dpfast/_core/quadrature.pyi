@@ -1,0 +1,1 @@
+"""Quadrature, for compiled callers only."""

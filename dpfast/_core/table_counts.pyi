@@ -1,0 +1,3 @@
+import numpy as np
+
+def sample(customers: float, concentration: float, count: int, generator: np.random.Generator) -> list[float]: ...

@@ -1,0 +1,115 @@
+"""Rows of counts that vary more than multinomial ones, as taxa in samples or words in long texts do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast._core import compound, dispersed
+from dpfast._core import family as compiled
+from dpfast._data.table import Table
+from dpfast.families._base import Costs, Name, Rows
+from dpfast.families._dispersed import check_dispersion, dispersion_or_default
+from dpfast.families._multinomial import Multinomial, MultinomialModel, _holes_marked
+from dpfast.families._scalars import Setting
+from dpfast.priors import Gamma
+
+LEAST_SHAPE = 1e-300  # of a simulated row's Dirichlet distribution, where a probability has underflowed
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DirichletMultinomial(Multinomial):
+    """Over-dispersed rows of counts: each row has its own probabilities, Dirichlet(p / `dispersion`).
+
+    Each cluster has its own p, which is the result "probabilities". All clusters share the dispersion. Sparse data
+    stay sparse. A row with missing counts is Dirichlet-multinomial over its other columns, given their total.
+
+    Parameters
+    ----------
+    dispersion : number or `priors.Gamma`
+        From 1e-8, which is all but multinomial, to 1e4. By default it is learned, under ``Gamma(0.5, 0.5)``.
+    concentration : number or `priors.Gamma`
+        Of the prior p ~ Dirichlet(`concentration`, ...), as for `Multinomial`.
+    """
+
+    dispersion: Setting | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_dispersion(self.dispersion)
+
+    def bind(self, table: Table) -> DirichletMultinomialModel:
+        plain = super().bind(table)
+        hyper = *plain.hyper, dispersion_or_default(self.dispersion)
+        return DirichletMultinomialModel(plain.names, hyper, plain.weights, plain.entries)
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletMultinomialModel(MultinomialModel):
+    """`DirichletMultinomial`, bound to data. Its latent values are a table count an entry, and two terms a row."""
+
+    hyper_names = ("concentration", "dispersion")  # type: ignore[assignment]
+
+    def kernel(self, rows: Any, latent: Rows = None) -> compound.DirichletMultinomial:  # type: ignore[override]
+        return compound.DirichletMultinomial(rows, self.hyper, self.weights, *(latent or ()))
+
+    def latent(self, rows: Any, rng: np.random.Generator) -> Rows:
+        latent = _blank_latent(rows)
+        dispersed.start_latent(self.kernel(rows, latent), rng)
+        return latent
+
+    def draw_latent(self, rows: Any, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Rows:
+        latent = _blank_latent(rows)
+        kernel = self.kernel(rows, latent)
+        kernel.set_hyper([kernel.get_hyper()[0], drawn[0, -1]])
+        dispersed.redraw_latent(kernel, drawn, labels, rng)
+        return latent
+
+    def renewed_latent(
+        self,
+        rows: Rows,
+        old_rows: Rows,
+        old_latent: Rows,
+        parameters: Callable[[], np.ndarray],
+        labels: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Rows:
+        changed = (_holes_marked(rows) != _holes_marked(old_rows)) @ np.ones(rows.shape[1]) > 0
+        (old_tables, old_terms), tables = old_latent, np.zeros(rows.nnz)
+        is_new, was_kept = np.repeat(changed, np.diff(rows.indptr)), np.repeat(~changed, np.diff(old_rows.indptr))
+        tables[~is_new & (rows.data != 0)] = old_tables[was_kept & (old_rows.data != 0)]
+        terms = old_terms.copy()
+        if changed.any():
+            tables[is_new], terms[changed] = self.draw_latent(rows[changed], parameters(), labels[changed], rng)
+        return tables, terms
+
+    def scattered_kernels(self, rows: Any, count: int, rng: np.random.Generator) -> list[compiled.Family]:
+        return [self.kernel(rows)]
+
+    def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
+        return super().parameters(drawn[:, :-1]) | {"dispersion": drawn[:, -1]}
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: hyper[:, at] for at, name in enumerate(self.hyper_names) if isinstance(self.hyper[at], Gamma)}
+
+    def simulate(
+        self, rows: Any, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
+    ) -> dict[Name, np.ndarray]:
+        # Missing counts depend only on ratios of the row's own probabilities of which its other counts say nothing.
+        shapes = np.maximum(np.exp(drawn[labels, :-1]) / drawn[labels, -1:], LEAST_SHAPE)
+        log_gammas = np.log(rng.standard_gamma(shapes + 1)) - rng.standard_exponential(shapes.shape) / shapes
+        log_gammas -= log_gammas.max(axis=1, keepdims=True)
+        own = log_gammas - np.log(np.exp(log_gammas).sum(axis=1, keepdims=True))
+        return super().simulate(rows, own, np.arange(len(own)), rng, fresh=fresh)
+
+    @property
+    def costs(self) -> Costs:
+        _, refresh, update = super().costs
+        return Costs(200 + 60 * self.entries, refresh, update)
+
+
+def _blank_latent(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(rows.nnz), np.zeros((rows.shape[0], 2))

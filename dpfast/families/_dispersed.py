@@ -1,0 +1,87 @@
+"""What the families with one dispersion for all clusters share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpfast._core import columns, dispersed
+from dpfast._core import family as compiled
+from dpfast._data.table import Table
+from dpfast.families._base import Axes, Rows
+from dpfast.families._scalars import ScalarModel, Setting, check_setting
+from dpfast.priors import Gamma
+
+# The root of the dispersion is then half-normal. So no dispersion at all is well within the prior, as is a large one.
+DEFAULT_DISPERSION = Gamma(0.5, 0.5)
+MAX_COLUMNS = 10_000  # each has a kernel of its own, of up to 40 kB
+
+
+def check_dispersion(dispersion: Any) -> None:
+    check_setting(dispersion, "dispersion")
+    least, most = dispersed.DISPERSION_RANGE
+    start = dispersion.typical if isinstance(dispersion, Gamma) else dispersion
+    if start is not None and not least <= start <= most:
+        raise ValueError(
+            f"dispersion must be from {least:g} to {most:g}, or a prior that is centred there, not {dispersion}"
+        )
+
+
+def dispersion_or_default(dispersion: Setting | None) -> Setting:
+    return DEFAULT_DISPERSION if dispersion is None else dispersion
+
+
+def refuse_many_columns(table: Table, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"{table.argument} has {n_columns:,} columns to model, and the limit is {MAX_COLUMNS:,}")
+
+
+def side_by_side(kernels: list[compiled.Family]) -> compiled.Family:
+    return kernels[0] if len(kernels) == 1 else columns.Columns(kernels)
+
+
+@dataclass(frozen=True, eq=False)
+class DispersedCountsModel(ScalarModel):
+    """Columns of counts, each with three hyperparameters and three parameters. The dispersion is the last of both.
+
+    Latent values have the shape (rows, columns, 4). The kernel's module says what the four are.
+    """
+
+    kind = "count"
+
+    @abstractmethod
+    def _column_kernel(self, rows: np.ndarray, column: int, hyper: Any, latent: np.ndarray | None) -> compiled.Family:
+        """Return the kernel of one column, given its own hyperparameters and latent values."""
+
+    def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> compiled.Family:
+        rows = np.asarray(rows, float)
+        return side_by_side(
+            [
+                self._column_kernel(rows, j, self.hyper[3 * j : 3 * j + 3], None if latent is None else latent[:, j])
+                for j in range(len(self.names))
+            ]
+        )
+
+    def latent(self, rows: np.ndarray, rng: np.random.Generator) -> Rows:
+        latent = np.zeros((len(rows), len(self.names), 4))
+        dispersed.start_latent(self.kernel(rows, latent), rng)
+        return latent
+
+    def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Rows:
+        latent = np.zeros((len(rows), len(self.names), 4))
+        kernel = self.kernel(rows, latent)
+        hyper = kernel.get_hyper()
+        hyper[2::3] = drawn[0, 2::3]
+        kernel.set_hyper(hyper)
+        dispersed.redraw_latent(kernel, drawn, labels, rng)
+        return latent
+
+    def scattered_kernels(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> list[compiled.Family]:
+        return [self.kernel(rows)]
+
+    @property
+    def parameter_axes(self) -> Axes:
+        return super().parameter_axes | {"dispersion": (self.names,)}
