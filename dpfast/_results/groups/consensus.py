@@ -33,7 +33,7 @@ def consensus(draws: Sequence[Draw]) -> Consensus:
     heights = agglomeration.levels_of_pairs(pairs, -closeness, 0)
     groups = classes(heights <= CUT)
 
-    is_outlier = np.mean([draw.is_outlying[draw.groups[draw.labels]] for draw in draws], axis=0) > 0.5
+    is_outlier = np.mean([draw.groups[draw.labels] < 0 for draw in draws], axis=0) > 0.5
     is_outlying = np.bincount(typical.labels, is_outlier) > np.bincount(typical.labels) / 2
     is_outlying |= is_too_small(np.bincount(groups, typical.sizes))[groups]
     is_outlying[typical.sizes.argmax()] &= not is_outlying.all()

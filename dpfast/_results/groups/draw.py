@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from dpfast._core import agglomeration, confusion
@@ -13,6 +11,8 @@ LEAST_CLOSENESS = 0.2  # at which two sets of components are one group
 CUT = 0.5  # the separation up to which components are one group
 ENOUGH_ROWS = 20  # to be a group in any table
 LEAST_SHARE = 1 / 30  # of the size of a typical row's group, for fewer rows than that to be one
+MOST_SCATTER = 0.15  # of the largest group's size: anything larger that surrounds the other groups is one itself
+DIFFUSE_NATS = 1  # about the spread of a row's log density in its own component
 
 
 def is_too_small(sizes: np.ndarray) -> np.ndarray:
@@ -40,6 +40,7 @@ class Draw:
 
     `clusters` are their positions in `mixtures.sizes`, and `labels` count them from 0. `weights` make the probe's
     rows add up to each one's share. `separations` holds, from 0 to 1, the height at which each pair is joined.
+    `groups` gives each its group, from 0, or -1 if it holds outliers.
     """
 
     def __init__(self, probe: Probe, snapshot: int, panel: np.ndarray) -> None:
@@ -53,24 +54,21 @@ class Draw:
         disputed = self._disputed(panel[panel != snapshot])
         if (completed := probe.completed_scores(self.clusters, self.labels)) is not None:
             scores, confused = completed, confusion.products(confusion.chances(completed), self.weights)
+        is_diffuse = self._is_diffuse(scores)
         pairs, closeness = agglomeration.BorderLinkage(scores, self.labels, self.weights, confused, disputed).run()
         heights = np.array([agglomeration.separation(gap) for gap in np.log(LEAST_CLOSENESS) - closeness])
         self.separations = agglomeration.levels_of_pairs(pairs, heights, 0)
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """Each component's group, those too small to report included."""
-        return classes(self.separations <= CUT)
-
-    @cached_property
-    def is_outlying(self) -> np.ndarray:
-        """Whether each group is too small to report."""
-        return is_too_small(np.bincount(self.groups, self.sizes))
+        self.groups = _reported(classes(self.separations <= CUT), self.sizes, is_diffuse)
 
     def matches(self, other: Draw) -> np.ndarray:
         """Return, for each of another draw's components, the one here that is most like it."""
         sums = confusion.totals(self.chances, other.weights, other.labels[np.newaxis], len(other.sizes))
         return nearest_profiles(sums / sums.sum(axis=1, keepdims=True), self.confused)
+
+    def _is_diffuse(self, scores: np.ndarray) -> np.ndarray:
+        """Say which components have no place of their own: they fit all the rows about as well as those they hold."""
+        own = np.bincount(self.labels, self.weights * scores[np.arange(len(scores)), self.labels])
+        return self.weights @ scores > own / np.bincount(self.labels, self.weights) - DIFFUSE_NATS
 
     def _disputed(self, panel: np.ndarray) -> np.ndarray:
         """Return how much more often other snapshots put a row of one component with a row of another than this does.
@@ -86,6 +84,14 @@ class Draw:
         labels = self._probe.labels[panel] + (ends - counts - mixtures.starts[panel])[:, np.newaxis]
         shared = confusion.totals(self.chances, self.weights, labels, ends[-1])
         return np.maximum(_companions(shared) / len(panel) - _companions(self.confused), 0)
+
+
+def _reported(groups: np.ndarray, sizes: np.ndarray, is_diffuse: np.ndarray) -> np.ndarray:
+    """Renumber the components' groups, with -1 for those that are too small, or a thin scatter around the others."""
+    totals = np.bincount(groups, sizes)
+    is_scatter = (np.bincount(groups, sizes * is_diffuse) > totals / 2) & (totals < MOST_SCATTER * totals.max())
+    is_outlying = is_too_small(totals) | is_scatter
+    return np.where(is_outlying, -1, np.cumsum(~is_outlying) - 1)[groups]
 
 
 def _companions(shared: np.ndarray) -> np.ndarray:

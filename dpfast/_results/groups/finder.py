@@ -39,6 +39,7 @@ class GroupFinder:
         self._mixtures = mixtures
         self._probe = Probe(mixtures, mixtures.examples if rows is None else rows, partitions)
         self._panel = np.unique(spread(len(mixtures), PANEL))
+        self._own_groups: dict[int, np.ndarray] = {}
 
     def components(self) -> Grouping:
         return self._after(0)
@@ -63,8 +64,20 @@ class GroupFinder:
 
     def counts(self) -> np.ndarray:
         """Return the number of groups in each snapshot."""
-        draws = (Draw(self._probe, snapshot, self._panel) for snapshot in range(len(self._mixtures)))
-        return np.array([np.count_nonzero(~draw.is_outlying) for draw in draws])
+        return np.array([self.own_groups(snapshot).max() + 1 for snapshot in range(len(self._mixtures))])
+
+    def own_groups(self, snapshot: int) -> np.ndarray:
+        """Number one snapshot's own groups from 0, for each of its clusters. Outliers and empty clusters get -1."""
+        if snapshot not in self._own_groups:
+            self._draw(snapshot)
+        return self._own_groups[snapshot]
+
+    def _draw(self, snapshot: int) -> Draw:
+        draw = Draw(self._probe, snapshot, self._panel)
+        groups = np.full(self._mixtures.counts[snapshot], -1)
+        groups[draw.clusters - self._mixtures.starts[snapshot]] = draw.groups
+        self._own_groups[snapshot] = groups
+        return draw
 
     @cached_property
     def _consensus(self) -> Consensus:
@@ -72,7 +85,7 @@ class GroupFinder:
         cost = len(self._probe.weights) * mixtures.counts.mean() * (mixtures.model.costs.score + JOIN_NANOSECONDS)
         count = MOST_VOTERS if MOST_VOTERS * cost <= EFFORT_NANOSECONDS else FEWEST_VOTERS
         voters = np.unique(spread(len(mixtures), count))
-        return consensus([Draw(self._probe, snapshot, self._panel) for snapshot in voters])
+        return consensus([self._draw(snapshot) for snapshot in voters.tolist()])
 
     @cached_property
     def _chances(self) -> np.ndarray:
