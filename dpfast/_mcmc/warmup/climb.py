@@ -116,5 +116,6 @@ class Climb:
         for step in self.steps:
             step(self.state)
         self.work += self.state.n_clusters * self.problem.model.costs.update
-        if self.state.latent is not None:
+        self.work += effort.imputation_ns(self.problem, self.state)
+        if self.state.family.has_rounding:
             self.work += self.problem.n_rows * effort.redraw_ns(self.problem)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.split_merge import SplitMerge
+from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast.families._base import Costs
 
@@ -15,7 +16,8 @@ ROW_NS = 10  # what an iteration may spend on each row of large data, besides sc
 
 # Measured on Gaussian data of 1 to 36 columns.
 VISIT_NS = 20  # loading a row and drawing its cluster
-DEAL_NS = 15  # the same in a split-merge proposal
+SEATING_NS = 150  # the same for a row on its own, outside a tile
+DEAL_NS = 15  # loading and dealing a row in a split-merge proposal
 
 
 def smallness(n_rows: int) -> float:
@@ -55,3 +57,10 @@ def proposals_ns(proposer: SplitMerge, costs: Costs) -> float:
 def redraw_ns(problem: Problem) -> float:
     """Return the cost of a step on one row's latent values."""
     return VISIT_NS * (1 + problem.model.dimension) + 4 * problem.model.costs.score
+
+
+def imputation_ns(problem: Problem, state: State) -> float:
+    """Return the cost of seating again every row that has holes."""
+    if not (count := len(state.family.incomplete_rows)):
+        return 0.0
+    return count * (SEATING_NS + (state.n_clusters + 2) * problem.model.imputation_cost(problem.rows))

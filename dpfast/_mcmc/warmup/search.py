@@ -19,6 +19,7 @@ from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.warmup import effort, uncollapsed
 from dpfast._mcmc.warmup.climb import Climb
+from dpfast._mcmc.warmup.cuts import cut_labels
 from dpfast._mcmc.warmup.merit import merit, n_major, noise
 from dpfast._mcmc.warmup.starts import cells, compact
 
@@ -26,6 +27,7 @@ GROWTH = 4
 FIRST_ROWS, FIRST_ROWS_A_COLUMN = 250, 10  # in the smallest subsample
 MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
+MOST_CUT_CLUSTERS = 8  # among more, the learned scale is tight enough for ordinary splits to find gaps
 FINE_CELLS_NS = 2.5e7  # the most that the start from pairs of rows may cost
 ITERATIONS_A_CLIMB = 150  # a climb may cost about as much as this many usual iterations
 ITERATIONS_OF_RETRIES = 120  # and further tries on small data, this many of the longest
@@ -83,6 +85,8 @@ class _Search:
                 # Too few rows may hide groups from both starts alike.
                 has_structure = n_major(state) > 1 or size > 100 * count
                 rivals_lose = before is not None and has_structure and n_major(state) <= 1.2 * n_major(carried)
+            if n_major(state) <= MOST_CUT_CLUSTERS:
+                state = self._try_cuts(part, state)
             if size == fine:
                 state = self._try_fine_cells(part, state)
             # Groups that the family does not fit exactly take ever more clusters as the rows grow in number.
@@ -125,6 +129,14 @@ class _Search:
 
     def _from_cells(self, part: Problem, count: int) -> State:
         return self._settle(Climb(part, part.state(cells(part, count, self.rng), self.rng), self.watch))
+
+    def _try_cuts(self, part: Problem, state: State) -> State:
+        if (labels := cut_labels(part, state.labels(), self.rng)) is None:
+            return state
+        climb = Climb(part, part.state(labels, self.rng, state), self.watch)
+        climb.fit_hyperparameters()
+        climb.relax(RELAXING_SWEEPS)
+        return self._better(part, state, self._settle(climb))
 
     def _fine_cells_ns(self, size: int) -> float:
         costs = self.problem.model.costs

@@ -15,12 +15,16 @@ from dpfast._mcmc.warmup import effort
 from dpfast.moves._base import ALWAYS
 
 LEAST_VISITS = 32  # in a sweep, on average: among few rows the clusters come and go
+SMALL_DATA_CHANCE = 0.25  # the least chance of a visit there, where that is cheap: the chain changes mode
+LEAST_REGION_SHARE = 0.1  # so that a default chain makes a hundred sweeps, whatever they cost
 USUAL_SUCCESS = 0.02  # of split-merge proposals, until it is measured
 WINDOW_CLUSTERS = 12  # that a region's rows choose among, until it is measured
 FULL_SWEEP_SHARE = 0.15  # of the sweeps' time, where the rest goes to local ones
 MINOR_SHARE = 0.1  # of the time, for the hyperparameters and for the latent values
 SCANNING_NS = 3  # for each row of a region, visited or not
-MOST_PERIOD = 16  # iterations, between steps on the hyperparameters or on one row's missing values
+SWAP_SCORES = 64  # bringing a cluster to the regions that need it costs about as much as scoring so many rows
+IMPUTATION_PERIOD = 25  # iterations, at most, between steps on one row's missing values
+MOST_PERIOD = 16  # iterations, between steps on the hyperparameters
 FEWEST_PROPOSALS, MOST_PROPOSALS = 1 / 64, 1024  # in a round
 
 
@@ -40,13 +44,15 @@ def first_tuning(problem: Problem, state: State, chances: np.ndarray) -> Tuning:
     return share_work(problem, state, chances, None, measure(problem, state, chances))
 
 
-def floor_chances(chances: np.ndarray) -> None:
+def floor_chances(problem: Problem, state: State, chances: np.ndarray) -> None:
     """Keep chances that were learned under one partition from freezing rows under the next.
 
     Where many rows move, so do the boundaries between clusters, and no row can be trusted to stay deep inside one.
     """
-    least = max(256 * LEAST_VISITS / len(chances), 256 * effort.smallness(len(chances)) / 4, chances.mean() / 2)
-    np.maximum(chances, min(ALWAYS, int(least)), out=chances)
+    n = problem.n_rows
+    affordable = min(1, effort.USUAL_ITERATION_NS / (n * state.n_clusters * problem.model.costs.score))
+    least = max(LEAST_VISITS / n, SMALL_DATA_CHANCE * effort.smallness(n) * affordable, chances.mean() / 256 / 2)
+    np.maximum(chances, min(ALWAYS, int(256 * least)), out=chances)
 
 
 def measure(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Measured:
@@ -65,7 +71,7 @@ def measure(problem: Problem, state: State, chances: np.ndarray, plan: Plan | No
         success = (accepted_splits + accepted_merges) / (splits + merges + 1)
         for local in plan.local_sweeps:
             local_visit = (local_visit + effort.sweep_ns(local.sweep, costs)) / (local.sweep.visits + 1)
-    local_sweep = n * (SCANNING_NS + chance * local_visit) + 4 * count * costs.refresh
+    local_sweep = n * (SCANNING_NS + chance * local_visit) + count * SWAP_SCORES * costs.score
     return Measured(full_sweep, local_sweep, proposal, success)
 
 
@@ -93,11 +99,12 @@ def share_work(
     tuning, sweeps = Tuning(chances), measured.full_sweep
     if regions is not None:
         allowed = effort.usual_iteration_ns(problem) / (1 + share) / (1 + MINOR_SHARE + latent_share(problem, state))
-        sweeps = min(allowed, measured.local_sweep / (1 - FULL_SWEEP_SHARE))
+        whole = measured.local_sweep / (1 - FULL_SWEEP_SHARE)
+        sweeps = float(np.clip(allowed, LEAST_REGION_SHARE * whole, whole))
         tuning = replace(
             tuning,
             regions=regions,
-            region_share=min(1.0, (1 - FULL_SWEEP_SHARE) * sweeps / measured.local_sweep),
+            region_share=sweeps / whole,
             sweep_period=math.ceil(measured.full_sweep / (FULL_SWEEP_SHARE * sweeps)),
         )
     work = sweeps * (1 + share)
@@ -117,6 +124,5 @@ def _pace_other_steps(problem: Problem, state: State, tuning: Tuning, work: floa
         spacing = math.ceil(n * effort.redraw_ns(problem) / (work * latent_share(problem, state)))
         tuning.rounding_period = min(spacing, tuning.hyper_period)
         tuning.rounding_spacing = spacing // tuning.rounding_period
-    # A row with holes is scored alone, at the cost of a whole tile and then some.
-    imputation = len(state.family.incomplete_rows) * (150 + count * 12 * costs.score)
-    tuning.imputation_spacing = max(1, min(math.ceil(MOST_PERIOD / tuning.region_share), math.ceil(imputation / work)))
+    spacing = math.ceil(effort.imputation_ns(problem, state) / work)
+    tuning.imputation_spacing = int(np.clip(spacing, 1, IMPUTATION_PERIOD * tuning.rounds))

@@ -74,7 +74,7 @@ def _retune(chain: Sampler, plan: Plan | None) -> None:
     if chain.moves or not problem.model.is_conjugate:
         chain.retune(Tuning(chances))
         return
-    shares.floor_chances(chances)
+    shares.floor_chances(problem, state, chances)
     measured, regions = shares.measure(problem, state, chances, plan), None
     if plan is not None and _suits_local(chain, measured):
         regions = _regions(state) if chain.tuning.regions is None else chain.tuning.regions
@@ -91,6 +91,8 @@ def _suits_local(chain: Sampler, measured: shares.Measured) -> bool:
 
 def _suits_anchored(chain: Sampler) -> bool:
     """Say whether anchored sweeps would mix faster: on many rows in clusters that overlap, so that few are lazy."""
+    if chain.state.prior.by_row:
+        return False
     costs = chain.problem.model.costs
     visits = chain.problem.n_rows * (chain.tuning.chances.mean() + 1) / 256
     repays_draws = visits * costs.score > 10 * costs.update

@@ -1,0 +1,68 @@
+"""Cut clusters along a direction in which their rows have two humps.
+
+A split that grows from two random rows hardly finds a gap that lies in one direction among many. So look along each
+column, along the first principal component, and along the direction of least kurtosis (Peña and Prieto 2001).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dpfast._mcmc.problem import Problem
+
+NORMAL_SHARE = 2 / np.pi  # of a normal sample's variance, that lies between its two halves
+SHARE_ERROR = 1.3  # over √n: about four standard errors of that share
+FEWEST_ROWS, MOST_ROWS = 16, 4000  # of a cluster, that are looked at
+ROWS_A_COLUMN = 10  # the least with which a covariance is good enough to whiten by
+MOST_VALUES = 2**21
+
+
+def cut_labels(problem: Problem, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """Return labels in which each cluster with two humps is two, or None if there is none."""
+    kinds = problem.model.kinds
+    names = [name for name, kind in kinds.items() if kind == "continuous"]
+    if len(names) < 2 or problem.n_rows * len(kinds) > MOST_VALUES:
+        return None
+    decoded = problem.model.decode(problem.rows)
+    values = np.column_stack([decoded[name] for name in names]).astype(float)
+    cut, count = labels.copy(), labels.max() + 1
+    for cluster in np.flatnonzero(np.bincount(labels) >= FEWEST_ROWS):
+        members = np.flatnonzero(labels == cluster)
+        if (beyond := _second_hump(_standardised(values[members]), rng)) is not None:
+            cut[members[beyond]] = cut.max() + 1
+    return cut if count <= cut.max() < problem.process.max_clusters else None
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """Return the columns that vary at mean 0 and variance 1, with the mean in their holes."""
+    columns = np.ma.masked_invalid(values)
+    ranges = np.ptp(columns, axis=0).filled(0)
+    scaled = (columns - columns.min(axis=0))[:, ranges > 0] / ranges[ranges > 0]  # so that no square overflows
+    return ((scaled - scaled.mean(axis=0)) / scaled.std(axis=0)).filled(0)
+
+
+def _second_hump(z: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """Mark the rows beyond the cut that best separates two humps, if it does so better than in a normal sample."""
+    if not z.shape[1]:
+        return None
+    chosen = rng.permutation(len(z))[:MOST_ROWS]
+    if len(chosen) >= ROWS_A_COLUMN * z.shape[1]:
+        z = np.column_stack([z, z @ _promising_directions(z[chosen])])
+    ordered, n = np.sort(z[chosen], axis=0), len(chosen)
+    centred, below = ordered - ordered.mean(axis=0), np.arange(1, n)[:, np.newaxis]
+    between = centred.cumsum(axis=0)[:-1] ** 2 / (below * (n - below))
+    shares = between / np.maximum(centred.var(axis=0), 1e-12)
+    place, direction = np.unravel_index(shares.argmax(), shares.shape)
+    beyond = z[:, direction] > ordered[place, direction]
+    return beyond if shares.max() > NORMAL_SHARE + SHARE_ERROR / np.sqrt(n) and beyond.any() else None
+
+
+def _promising_directions(z: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(z.T @ z / len(z))
+    spanned = variances > 1e-8
+    whitening = axes[:, spanned] / np.sqrt(variances[spanned])
+    if not spanned.any():
+        return whitening
+    white = z @ whitening
+    flattest = np.linalg.eigh((white * np.sum(white**2, axis=1, keepdims=True)).T @ white)[1][:, 0]
+    return np.column_stack([whitening[:, -1], whitening @ flattest])
