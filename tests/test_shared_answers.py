@@ -15,6 +15,7 @@ import dpfast
 from dpfast._io import storage
 from dpfast._mcmc.run import Run
 from dpfast._results import mixtures
+from dpfast._results.groups import GroupFinder
 from dpfast._results.interval import disagreement
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
@@ -132,9 +133,11 @@ def test_threads_may_extend_save_and_read_at_once(tmp_path):
 @pytest.mark.parametrize("process", [dpfast.FiniteDirichlet(2), dpfast.MixtureOfFinite(stats.randint(1, 3))])
 def test_a_finite_mixture_reports_its_components(process):
     x = np.random.default_rng(0).normal(np.repeat([0, 1], [1000, 2000]), np.repeat([1, 0.5], [1000, 2000]))
-    posterior = dpfast.sample(x, process=process, draws=300, chains=1, rng=0)
+    posterior = dpfast.sample(x, process=process, draws=300, rng=0)
     assert posterior.clustering() is posterior.components()
-    np.testing.assert_allclose(posterior.clustering().parameters["mean"][:, 0], [1, 0], atol=0.25)
+    mean = posterior.clustering().parameters["mean"]
+    assert np.all((mean.lower[:, 0] < [1.05, 0.05]) & (mean.upper[:, 0] > [0.95, -0.05]))
+    assert mean.upper[1, 0] < mean.lower[0, 0]
     assert str(posterior.summary()).startswith("2 components")
 
 
@@ -152,7 +155,7 @@ def test_scattered_outliers_share_the_last_label():
 
 
 def test_few_votes_are_replaced_by_probabilities(monkeypatch):
-    x = np.random.default_rng(0).normal(size=600) + 3.5 * (np.arange(600) % 2)
+    x = np.random.default_rng(0).normal(size=600) + 3.5 * (np.arange(600) % 3 == 0)
     posterior = dpfast.sample(x, process=dpfast.FiniteDirichlet(2), draws=200, chains=1, rng=0)
     many = posterior.clustering().probabilities
     monkeypatch.setattr("dpfast._results.draws.MOST_GROUPED", 24)
@@ -238,3 +241,28 @@ def test_cutting_the_work_finer_for_ctrl_c_changes_no_band(monkeypatch):
     for module in mixtures, dpfast._results.bands:
         monkeypatch.setattr(module, "CHUNK_NANOSECONDS", 1e4)
     np.testing.assert_equal(vars(posterior.density(x)), vars(whole))
+
+
+def test_chains_that_tile_a_group_differently_raise_no_alarm():
+    square = np.random.default_rng(0).uniform(size=(2000, 2))
+    strips = list((3 * square.T).astype(int))  # upright in one chain, and level in the other
+    found = (
+        stuck_chains(square, dpfast.Gaussian(mean=0.5, kappa=0.1, dof=4, scale=0.02), strips).extend(5).diagnostics()
+    )
+    assert found.distances.max() > found.distances.diagonal().mean() + 0.3
+    assert found.converged and found.group_distances.max() < 0.05
+
+
+def test_chains_that_join_the_components_differently_are_named_and_widen_the_interval(monkeypatch):
+    posterior = quick(two_groups(400), draws=19, chains=4, warmup=None)
+    sure = posterior.clustering().parameters["weight"]
+    own_groups = GroupFinder.own_groups
+
+    def joined_in_the_first_chain(finder, snapshot):
+        return np.minimum(own_groups(finder, snapshot), 0 if snapshot < 20 else 1)
+
+    monkeypatch.setattr(GroupFinder, "own_groups", joined_in_the_first_chain)
+    with pytest.warns(dpfast.ConvergenceWarning, match=r"weights are in doubt.*50\.0% to 100\.0% for cluster 0"):
+        weight = posterior.extend(1).clustering().parameters["weight"]
+    assert sure.upper.max() < 0.6 and weight.upper.min() == 1
+    np.testing.assert_allclose(weight.mean, 0.5, atol=0.01)

@@ -63,3 +63,16 @@ def test_diagonal_covariances_and_missing_values():
 def test_it_is_imported_on_first_use():
     code = "import sys, dpfast; assert 'sklearn' not in sys.modules; print(dpfast.sklearn.DirichletProcessMixture())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "DirichletProcessMixture()"
+
+
+def test_a_curved_group_is_one_cluster_and_is_sampled_in_its_own_shape():
+    angle = np.random.default_rng(0).uniform(0, np.pi, 800)
+    arc = 10 * np.column_stack([np.cos(angle), np.sin(angle)]) + np.random.default_rng(1).normal(0, 0.8, (800, 2))
+    fit = DirichletProcessMixture(**QUICK).fit(np.vstack([arc, X[TRUTH == 2] + 40]))
+    assert fit.n_components_ == 2 < fit.posterior_.components().n_clusters
+    np.testing.assert_allclose(fit.covariances_[0], np.cov(arc.T), atol=1)
+    rows, labels = fit.sample(20_000)
+    assert np.mean(fit.predict(rows) == labels) > 0.999
+    np.testing.assert_allclose(rows[labels == 0].mean(axis=0), fit.means_[0], atol=0.2)
+    np.testing.assert_allclose(np.cov(rows[labels == 0].T), fit.covariances_[0], atol=1.5)
+    assert np.linalg.norm(rows[labels == 0], axis=1).std() < 1.2  # one Gaussian would give about 4

@@ -55,7 +55,9 @@ class DistributedFindings(SampledFindings):
     def found(self) -> dict[str, Any]:
         """Return what has been worked out from the rows so far, as plain values."""
         known = vars(self)  # which holds a cached property only once it has been computed
+        groups: Any = self.clusterings.get("groups")
         return {
+            "own_groups": None if groups is None else groups.own_groups,
             "snapshots": np.array(self.draws.grouped_keys),
             "clusterings": [(key, one.matching._asdict(), one.sizes) for key, one in list(self.clusterings.items())],
             "tree": (self.tree.linkage, float(self.tree.cut)) if "tree" in known else None,
@@ -71,7 +73,9 @@ class DistributedFindings(SampledFindings):
             owners, pooled, n_clusters, _ = matching = Matching(**fields)
             require(owners.shape == pooled.shape == mixtures.sizes.shape and pooled.dtype == bool, "groups")
             require(sizes.shape == (n_clusters,) and np.array_equal(np.unique(owners), range(n_clusters)), "groups")
-            self.clusterings[key] = DistributedClustering(self.run, mixtures, matching, sizes)
+            own_groups = found.get("own_groups") if key == "groups" else None
+            require(own_groups is None or np.all(own_groups < mixtures.counts[mixtures.mixture_of]), "groups")
+            self.clusterings[key] = DistributedClustering(self.run, mixtures, matching, sizes, own_groups)
         if found["tree"] is not None:
             self.tree = JoinTree(*found["tree"])
         if found["n_groups"] is not None:
@@ -92,24 +96,35 @@ class DistributedFindings(SampledFindings):
         return blocks.on_worker(estimate.probe, sample, self._sent_mixtures)
 
     def _clustering_of(self, grouping: Grouping, level: Level) -> Clustering:
-        return self._counted(self.ask(estimate.matching_of, grouping, level))
+        own_groups = self.ask(ScoredRows.own_groups) if level == "groups" else None
+        return self._counted(self.ask(estimate.matching_of, grouping, level), own_groups)
 
     def _least_loss(self, loss: Loss) -> Clustering:
         return self._counted(self.ask(estimate.least_loss, loss))
 
-    def _counted(self, matching: Matching) -> Clustering:
+    def _counted(self, matching: Matching, own_groups: np.ndarray | None = None) -> Clustering:
         """Count each cluster's rows in the whole array, and number the clusters by size."""
         blocks = self.run.blocks
         sizes = np.sum(blocks.client.gather(blocks.each(estimate.block_sizes, self._sent_mixtures, matching)), axis=0)
         ranks = matching.ranks(sizes, np.arange(len(sizes)))
-        return DistributedClustering(self.run, self.draws.grouped, matching.renumbered(ranks), sizes[np.argsort(ranks)])
+        return DistributedClustering(
+            self.run, self.draws.grouped, matching.renumbered(ranks), sizes[np.argsort(ranks)], own_groups
+        )
 
 
 class DistributedClustering(Clustering):
     """A `Clustering` whose `labels`, `outliers` and `probabilities` are Dask arrays."""
 
-    def __init__(self, run: DistributedRun, mixtures: Mixtures, matching: Matching, sizes: np.ndarray) -> None:
+    def __init__(
+        self,
+        run: DistributedRun,
+        mixtures: Mixtures,
+        matching: Matching,
+        sizes: np.ndarray,
+        own_groups: np.ndarray | None,
+    ) -> None:
         self._run, self.mixtures, self.matching, self.sizes = run, mixtures, matching, read_only(sizes)
+        self.own_groups = own_groups
 
     @property
     def labels(self) -> Any:
@@ -128,6 +143,9 @@ class DistributedClustering(Clustering):
 
     def probabilities_of(self, x: Any) -> Any:
         return self._lazily(ScoredRows.probabilities, x, float, self.n_clusters)
+
+    def _own_groups(self) -> np.ndarray | None:
+        return self.own_groups
 
     def _lazily(self, method: Callable[[ScoredRows, Matching], np.ndarray], x: Any, dtype: Any, *width: int) -> Any:
         mixtures, matching = self.mixtures, self.matching

@@ -15,7 +15,7 @@ from dpfast._results.interval import read_only
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows
 from dpfast._results.mixtures import Mixtures, spread
-from dpfast._results.parameters import Parameters, cluster_parameters, refitted
+from dpfast._results.parameters import Parameters, cluster_parameters, refitted, summarise_weights
 from dpfast.partitions import Loss
 
 LOSS_LABELS = 2**21  # in the partitions over which a loss is averaged, which then takes milliseconds
@@ -66,7 +66,14 @@ class Clustering(ABC):
 
     @cached_property
     def parameters(self) -> Parameters:
-        return cluster_parameters(self.mixtures, self.matching, self.drawn_sizes(), self._stand_ins())
+        return cluster_parameters(self.mixtures, self.matching, self.weight_summary, self._stand_ins())
+
+    @cached_property
+    def weight_summary(self) -> np.ndarray:
+        # The mean, the two ends and R-hat of "weight", which are cheap even where the other parameters are not.
+        own_groups = self._own_groups() if self.mixtures.n_chains > 1 else None
+        own_sizes = None if own_groups is None else self.matching.own_sizes(self.mixtures, own_groups)
+        return read_only(summarise_weights(self.mixtures, self.drawn_sizes(), own_sizes))
 
     def to_frame(self) -> Any:
         """Return every parameter of every cluster, with its 95% interval, as a pandas data frame.
@@ -83,6 +90,10 @@ class Clustering(ABC):
         # The rows of each cluster in each snapshot, from which its weight is drawn.
         return self.matching.sizes(self.mixtures)
 
+    def _own_groups(self) -> np.ndarray | None:
+        """Where the clusters are the groups, whose number was not given, return those of each snapshot itself."""
+        return None
+
     def _stand_ins(self) -> np.ndarray | None:
         """Return statistics, (snapshots, clusters, ...), for use where a snapshot cannot supply a cluster's."""
         return None
@@ -98,7 +109,14 @@ class Clustering(ABC):
 class LikeliestClustering(Clustering):
     __doc__ = Clustering.__doc__
 
-    def __init__(self, rows: ScoredRows, matching: Matching, labels: np.ndarray, loss: Loss | None = None) -> None:
+    def __init__(
+        self,
+        rows: ScoredRows,
+        matching: Matching,
+        labels: np.ndarray,
+        loss: Loss | None = None,
+        are_groups: bool = False,
+    ) -> None:
         """`labels` give each of the fitted `rows` its likeliest cluster. Both they and `matching` are renumbered."""
         sizes, first_rows = (
             np.bincount(labels, minlength=matching.n_clusters),
@@ -108,7 +126,7 @@ class LikeliestClustering(Clustering):
         ranks = matching.ranks(sizes, first_rows)
         self.mixtures, self.matching = rows.mixtures, matching.renumbered(ranks)
         self.labels, self.sizes = read_only(ranks[labels]), read_only(sizes[np.argsort(ranks)])
-        self._rows, self._loss = rows, loss
+        self._rows, self._loss, self._are_groups = rows, loss, are_groups
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -121,6 +139,9 @@ class LikeliestClustering(Clustering):
         if self._loss is None:
             return partitions.expected_loss(self.labels, self.matching.owners[draws])
         return partitions.expected_loss(self.labels, draws, self._loss)
+
+    def _own_groups(self) -> np.ndarray | None:
+        return self._rows.own_groups() if self._are_groups else None
 
     def _stand_ins(self) -> np.ndarray | None:
         return None if self.mixtures.model.is_conjugate else refitted(self.mixtures, self.labels, self.n_clusters)

@@ -32,6 +32,7 @@ MAX_RHAT = 1.3  # runs of draws then differ by nearly as much as the draws withi
 MAX_COMPARED = 16  # chains whose partitions are compared, pair by pair
 COMPARED_DRAWS = 6  # of each chain; up to four times as many on few rows, where single draws vary most
 COMPARED_ROWS = 1000
+JOINED_DRAWS = 8  # of each chain, whose own groups are found: each costs about as much as a sweep
 SCORED_ROWS = 256  # on which the chains' densities are compared
 MAX_NAMED = 3  # groups whose weights a warning quotes
 
@@ -63,9 +64,13 @@ def assess(findings: SampledFindings) -> Assessment:
     if draws.n_draws < MIN_DRAWS:
         return Assessment(compared, between, ())
     problems = _partition_problems(between)
-    if _weight_problems(draws.grouped, Matching(grouping.owners, grouping.pooled, grouping.n_groups)):
+    unlabelled = Matching(grouping.owners, grouping.pooled, grouping.n_groups)
+    own_groups = None
+    if len(draws.records) > 1 and findings.default_level == "groups":
+        own_groups = findings.ask(ScoredRows.own_groups, _spread_over_chains(draws.grouped, JOINED_DRAWS).ravel())
+    if _weight_problems(draws.grouped, unlabelled, own_groups):
         # Label the rows only now, so that the groups are named by the numbers that the user will see.
-        problems += _weight_problems(draws.grouped, findings.clustering().matching)
+        problems += _weight_problems(draws.grouped, findings.clustering().matching, own_groups)
     if len(draws.records) > 1 and _differ(draws.trace("log_joint"), MATERIAL_NATS * draws.problem.n_rows):
         problems += _density_problems(findings.ask(_log_densities))
     return Assessment(compared, between, (*problems, *_drift_problems(draws, compared)))
@@ -105,11 +110,17 @@ def _some_rows(n_rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)) if n_rows > most else np.arange(n_rows)
 
 
+def _spread_over_chains(mixtures: Mixtures, most: int) -> np.ndarray:
+    """Return up to so many snapshots of each chain that is compared, far apart: (chains, snapshots)."""
+    by_chain = np.arange(len(mixtures)).reshape(mixtures.n_chains, -1)[:MAX_COMPARED]
+    return by_chain[:, spread(by_chain.shape[1], min(most, by_chain.shape[1]))]
+
+
 def _compared_partitions(rows: ScoredRows) -> np.ndarray:
-    """Return the components of a few draws that are far apart, on a sample of the rows: (chains, draws, rows)."""
-    by_chain = np.arange(len(rows.mixtures)).reshape(rows.mixtures.n_chains, -1)[:MAX_COMPARED]
-    count = min(int(COMPARED_DRAWS * np.clip(np.sqrt(COMPARED_ROWS / rows.n_rows), 1, 4)), by_chain.shape[1])
-    chosen = by_chain[:, spread(by_chain.shape[1], count)]
+    """Return the components of a few draws, on a sample of the rows: (chains, draws, rows)."""
+    chosen = _spread_over_chains(
+        rows.mixtures, int(COMPARED_DRAWS * np.clip(np.sqrt(COMPARED_ROWS / rows.n_rows), 1, 4))
+    )
     return rows.partitions(chosen.ravel(), _some_rows(rows.n_rows, COMPARED_ROWS)).reshape(*chosen.shape, -1)
 
 
@@ -144,21 +155,34 @@ def _partition_problems(distances: np.ndarray) -> list[str]:
     ]
 
 
-def _weight_problems(mixtures: Mixtures, matching: Matching) -> list[str]:
-    """Name the clusters whose weights differ between the chains, or between the halves of a single one."""
-    shares = matching.sizes(mixtures) / mixtures.n_rows
-    runs = shares.reshape(mixtures.n_chains, -1, matching.n_clusters) if mixtures.n_chains > 1 else _halves(shares)
-    if runs.shape[1] < 2:
+def _weight_problems(mixtures: Mixtures, matching: Matching, own_groups: np.ndarray | None) -> list[str]:
+    """Name the clusters whose weights differ between the chains, or between the halves of a single one.
+
+    Chains may give a group different rows or, as `own_groups` show, join it with different neighbours.
+    """
+    sizes = matching.sizes(mixtures)
+    runs = np.array(np.split(sizes, mixtures.n_chains)) if mixtures.n_chains > 1 else _halves(sizes)
+    spans = _spans_in_doubt(runs, mixtures.n_rows)
+    if own_groups is not None:
+        own_sizes = matching.own_sizes(mixtures, own_groups)[_spread_over_chains(mixtures, JOINED_DRAWS)]
+        spans = _spans_in_doubt(own_sizes, mixtures.n_rows) | spans
+    if not spans:
         return []
-    means, noise = runs.mean(axis=1), runs.var(axis=1, ddof=1).mean(axis=0)
-    between = means.var(axis=0, ddof=1) - noise / runs.shape[1]
-    within = noise + shares.mean(axis=0) * (1 - shares.mean(axis=0)) / mixtures.n_rows  # of the weight, not the share
-    doubtful = np.flatnonzero((np.ptp(means, axis=0) > MATERIAL_WEIGHT) & (between > (MAX_RHAT**2 - 1) * within))
-    if not len(doubtful):
-        return []
-    spans = [f"{means[:, at].min():.1%} to {means[:, at].max():.1%} for cluster {at}" for at in doubtful]
+    texts = [f"{low:.1%} to {high:.1%} for cluster {cluster}" for cluster, (low, high) in sorted(spans.items())]
     parts = "chains" if mixtures.n_chains > 1 else "halves"
-    return [f"the weights are in doubt, since the {parts} give {listed(spans, str, MAX_NAMED)}"]
+    return [f"the weights are in doubt, since the {parts} give {listed(texts, str, MAX_NAMED)}"]
+
+
+def _spans_in_doubt(sizes: np.ndarray, n_rows: int) -> dict[int, tuple[float, float]]:
+    """From sizes of shape (runs, draws, clusters), return the least and greatest share where the runs differ."""
+    if sizes.shape[1] < 2:
+        return {}
+    shares = sizes / n_rows
+    medians, mean, noise = np.median(shares, axis=1), shares.mean(axis=(0, 1)), shares.var(axis=1, ddof=1).mean(axis=0)
+    between = shares.mean(axis=1).var(axis=0, ddof=1) - noise / shares.shape[1]
+    within = noise + mean * (1 - mean) / n_rows  # of the weight, which varies more than the share
+    is_in_doubt = (np.ptp(medians, axis=0) > MATERIAL_WEIGHT) & (between > (MAX_RHAT**2 - 1) * within)
+    return {at: (medians[:, at].min(), medians[:, at].max()) for at in np.flatnonzero(is_in_doubt).tolist()}
 
 
 def _density_problems(log_densities: np.ndarray) -> list[str]:

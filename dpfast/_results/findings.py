@@ -94,7 +94,7 @@ class Findings(ABC):
         return self.ask(_n_groups)
 
     def _clustering_of(self, grouping: Grouping, level: Level) -> Clustering:
-        return LikeliestClustering(self.rows, *labelled(self.rows, grouping, level))
+        return LikeliestClustering(self.rows, *labelled(self.rows, grouping, level), are_groups=level == "groups")
 
 
 def labelled(rows: ScoredRows, grouping: Grouping, level: Level) -> tuple[Matching, np.ndarray]:
@@ -118,4 +118,5 @@ def _tree(rows: ScoredRows) -> JoinTree:
 
 
 def _n_groups(rows: ScoredRows) -> np.ndarray:
-    return rows.finder.counts().reshape(rows.mixtures.n_chains, -1)
+    groups = map(rows.finder.own_groups, range(len(rows.mixtures)))
+    return np.reshape([len(np.unique(own[own >= 0])) for own in groups], (rows.mixtures.n_chains, -1))

@@ -36,6 +36,21 @@ class Matching(NamedTuple):
         cells = mixtures.mixture_of[chosen] * self.n_clusters + self.owners[chosen]
         return np.bincount(cells, mixtures.sizes[chosen], len(mixtures) * self.n_clusters).reshape(-1, self.n_clusters)
 
+    def own_sizes(self, mixtures: Mixtures, own_groups: np.ndarray) -> np.ndarray:
+        """Like `sizes`, but as each snapshot would report them: the size of its own group that has most of each.
+
+        `own_groups` numbers each snapshot's groups from 0, with -1 for a cluster that is in none.
+        """
+        sizes = self.sizes(mixtures)
+        known = np.flatnonzero((own_groups >= 0) & (self.owners < self.n_groups))
+        groups = mixtures.starts[mixtures.mixture_of[known]] + own_groups[known]  # now distinct between snapshots
+        totals = np.bincount(groups, mixtures.sizes[known])
+        pairs, pair_of = np.unique(groups * self.n_clusters + self.owners[known], return_inverse=True)
+        groups, owners = np.divmod(pairs[np.argsort(-np.bincount(pair_of, mixtures.sizes[known]))], self.n_clusters)
+        cells, largest = np.unique(mixtures.mixture_of[groups] * self.n_clusters + owners, return_index=True)
+        sizes.flat[cells] = totals[groups[largest]]
+        return sizes
+
     def members(self, cluster: int) -> np.ndarray:
         """Return the snapshots' clusters that stand for a reported one: those pooled or, if none is, all it owns."""
         owned = np.flatnonzero(self.owners == cluster)

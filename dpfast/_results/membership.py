@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -29,6 +29,13 @@ class ScoredRows:
     @cached_property
     def finder(self) -> GroupFinder:
         return GroupFinder(self.mixtures, self.rows)
+
+    def own_groups(self, snapshots: Iterable[int] | None = None) -> np.ndarray:
+        """Return each cluster's group within its own snapshot: -1 if it has none, or is not in these `snapshots`."""
+        groups = np.full(len(self.mixtures.sizes), -1)
+        for snapshot in range(len(self.mixtures)) if snapshots is None else snapshots:
+            groups[self.mixtures.span(snapshot)] = self.finder.own_groups(snapshot)
+        return groups
 
     def take(self, index: np.ndarray) -> ScoredRows:
         return ScoredRows(self.mixtures, take(self.rows, index))

@@ -65,17 +65,17 @@ def n_values(mixtures: Mixtures) -> int:
 
 
 def cluster_parameters(
-    mixtures: Mixtures, matching: Matching, sizes: np.ndarray, stand_ins: np.ndarray | None
+    mixtures: Mixtures, matching: Matching, weights: np.ndarray, stand_ins: np.ndarray | None
 ) -> Parameters:
-    """Summarise draws of each reported cluster's weight and parameters.
+    """Summarise draws of each reported cluster's parameters, beside the summary of the `weights`.
 
-    `sizes` are its rows in each snapshot. A snapshot that has no match for it takes its statistics from
-    `stand_ins`, or where there are none is left out: the parameters are then conditional on its being there.
+    A snapshot that has no match for a cluster takes its statistics from `stand_ins`, or where there are none is left
+    out: the parameters are then conditional on its being there.
     """
     rng, n_clusters = np.random.default_rng(0), matching.n_clusters
     affordable = EFFORT_VALUES // (n_clusters * (n_values(mixtures) + OVERHEAD_VALUES))
     count = int(np.clip(affordable, fewest_draws(LEVEL), MOST_DRAWS))
-    found: dict[str, list] = {"weight": list(_weights(mixtures, sizes).T)}
+    found: dict[str, list] = {"weight": list(weights.T)}
     if mixtures.kernel().n_parameters:
         limits = _prior_ranges(mixtures, rng) if mixtures.n_chains > 1 else {}
         for cluster in range(n_clusters):
@@ -114,20 +114,26 @@ def refitted(mixtures: Mixtures, labels: np.ndarray, n_clusters: int) -> np.ndar
     return result
 
 
-def cluster_weights(mixtures: Mixtures, sizes: np.ndarray) -> Interval:
-    """Return "weight" alone, where the other parameters would take too long."""
-    return Interval(*_weights(mixtures, sizes)[:3])
+def summarise_weights(mixtures: Mixtures, sizes: np.ndarray, own_sizes: np.ndarray | None) -> np.ndarray:
+    """Return the `_summary` of each cluster's share of the weight that all of them have.
 
-
-def _weights(mixtures: Mixtures, sizes: np.ndarray) -> np.ndarray:
-    """Return the `_summary` of each cluster's share of the weight that all of them have."""
+    `sizes` are its rows in each snapshot. Chains may also differ in which components they join, and `own_sizes` are
+    those under each snapshot's own groups. Single draws join erratically, so a chain's answer is their median. The
+    interval then also holds the one that the chains give when each is centred on its own answer.
+    """
     count = int(np.clip(EFFORT_VALUES // (sizes.shape[1] * OVERHEAD_VALUES), fewest_draws(LEVEL), MOST_DRAWS))
     chosen, discount, rng = spread(len(mixtures), count), mixtures.sigma, np.random.default_rng(1)
     weights = draw_weights(sizes[chosen], discount[chosen], 0.0, rng)[:, :-1]
-    summary = _summary(weights, mixtures.chain_of[chosen], np.repeat([[0], [1]], sizes.shape[1], axis=1))
+    chains, limits = mixtures.chain_of[chosen], np.repeat([[0], [1]], sizes.shape[1], axis=1)
+    _, lower, upper, rhat = _summary(weights, chains, limits)
+    if own_sizes is not None:
+        own, matched = (np.median(np.split(part, mixtures.n_chains), axis=1) for part in (own_sizes, sizes))
+        shifted = np.clip(weights + (own - matched)[chains] / mixtures.n_rows, 0, 1)
+        _, own_lower, own_upper, own_rhat = _summary(shifted, chains, limits)
+        lower, upper, rhat = np.minimum(lower, own_lower), np.maximum(upper, own_upper), np.fmax(rhat, own_rhat)
     masses = np.where(sizes > 0, sizes - discount[:, np.newaxis], 0)
-    summary[0] = (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)  # the mean needs no draws
-    return summary
+    mean = (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)  # which needs no draws
+    return np.stack([mean, lower, upper, rhat])
 
 
 def _draw_pooled(

@@ -35,7 +35,7 @@ class Range(NamedTuple):
     high: float
 
 
-def is_affordable(clustering: Clustering) -> bool:
+def _is_affordable(clustering: Clustering) -> bool:
     return clustering.n_clusters * n_values(clustering.mixtures) <= MAX_VALUES
 
 
@@ -109,7 +109,7 @@ def widest_range(clustering: Clustering, cluster: int) -> Range | None:
 
 def _numbers(clustering: Clustering) -> dict[str, list[Entry]]:
     """Name the parameters that a table can show: numbers and vectors, but not the probabilities of categories."""
-    if not is_affordable(clustering):
+    if not _is_affordable(clustering):
         return {}
     model = clustering.mixtures.model
     shapes = {name: value.mean.shape[1:] for name, value in clustering.parameters.small.items() if name != "weight"}

@@ -15,7 +15,7 @@ from dpfast._results.diagnostics import scores, shown
 from dpfast._results.findings import Findings
 from dpfast._results.interval import ends
 from dpfast._results.naming import by_kind
-from dpfast._results.parameters import LEVEL, cluster_weights
+from dpfast._results.parameters import LEVEL
 from dpfast._results.profiles import Column
 from dpfast._results.sampled import SampledFindings
 
@@ -79,13 +79,8 @@ def _fitting_a_line(first: Column, categories: list[Column], parameters: list[Co
 
 
 def _sizes(clustering: Clustering, count: int) -> list[Column]:
-    if profiles.is_affordable(clustering):
-        weight = clustering.parameters["weight"]
-    else:
-        weight = cluster_weights(clustering.mixtures, clustering.drawn_sizes())
-    percentages = 100 * np.array([weight.mean, weight.lower, weight.upper]).T[:count]
     cells = []
-    for mean, lower, upper in percentages:
+    for mean, lower, upper in 100 * clustering.weight_summary[:3, :count].T:
         digits = 1 if mean >= 1 else 1 - math.floor(math.log10(max(mean, 1e-9)))  # two figures at least
         cells.append(f"{mean:.{digits}f}% [{lower:.{digits}f}, {upper:.{digits}f}]")
     return [Column("rows", [f"{size:,}" for size in clustering.sizes[:count]]), Column("weight [95% interval]", cells)]
@@ -96,6 +91,7 @@ def _mixing(findings: SampledFindings, telling: list[Column], count: int) -> lis
     shares = findings.share_draws()
     rhat, ess, _ = np.transpose([scores(shares[..., cluster]) for cluster in range(count)])
     if findings.draws.n_draws >= convergence.MIN_DRAWS:
+        rhat = np.fmax(rhat, findings.clustering().weight_summary[3, :count])
         for column in telling:
             rhat = np.fmax(rhat, column.rhat)
     return [Column("R-hat", [shown(one, ".2f") for one in rhat]), Column("ESS", [shown(one, ",.0f") for one in ess])]
