@@ -34,8 +34,9 @@ def usual_iteration_ns(problem: Problem) -> float:
     return max(USUAL_ITERATION_NS, problem.n_rows * (ROW_NS + 1.3 * problem.model.costs.score))
 
 
-def most_iteration_ns(problem: Problem) -> float:
-    return max(usual_iteration_ns(problem), SMALL_DATA_ITERATION_NS * smallness(problem.n_rows))
+def patient_iteration_ns(n_rows: int) -> float:
+    """Return the work to which an iteration may be lengthened where the chain mixes slowly."""
+    return max(USUAL_ITERATION_NS, SMALL_DATA_ITERATION_NS * smallness(n_rows))
 
 
 def move_ns(costs: Costs) -> float:

@@ -168,7 +168,8 @@ class _Search:
         if climb.state.n_clusters > n_rows // 2:
             climb.sweep_rows()  # hyperparameters fitted to a cloud would hold it together: let it condense first
         patience = 4 if n_rows < 10_000 else 2 if n_rows < 200_000 else 1
-        state = climb.settle(patience, ITERATIONS_A_CLIMB * effort.most_iteration_ns(self.problem))
+        iteration = max(effort.usual_iteration_ns(self.problem), effort.patient_iteration_ns(self.problem.n_rows))
+        state = climb.settle(patience, ITERATIONS_A_CLIMB * iteration)
         self.work += climb.work
         return state
 

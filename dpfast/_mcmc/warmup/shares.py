@@ -23,7 +23,7 @@ FULL_SWEEP_SHARE = 0.15  # of the sweeps' time, where the rest goes to local one
 MINOR_SHARE = 0.1  # of the time, for the hyperparameters and for the latent values
 SCANNING_NS = 3  # for each row of a region, visited or not
 SWAP_SCORES = 64  # bringing a cluster to the regions that need it costs about as much as scoring so many rows
-IMPUTATION_PERIOD = 25  # iterations, at most, between steps on one row's missing values
+IMPUTATION_PERIOD = 64  # iterations, at most, between steps on one row's missing values
 MOST_PERIOD = 16  # iterations, between steps on the hyperparameters
 FEWEST_PROPOSALS, MOST_PROPOSALS = 1 / 64, 1024  # in a round
 

@@ -134,7 +134,8 @@ def _lengthen_iterations(chain: Sampler, measured: shares.Measured) -> None:
         sweeps += measured.local_sweep * tuning.region_share
     work = sweeps + tuning.proposals * measured.proposal
     work *= 1 + shares.hyper_share(problem.n_rows) + shares.latent_share(problem, chain.state)
-    most_factor = effort.most_iteration_ns(problem) / (tuning.rounds * work)
+    work += effort.imputation_ns(problem, chain.state) / tuning.imputation_spacing
+    most_factor = effort.patient_iteration_ns(problem.n_rows) / (tuning.rounds * work)
     if most_factor < 3:  # too little to gain from a pilot
         return
     longest = PILOT_SHARE * DEFAULT_DRAWS * most_factor
