@@ -54,10 +54,11 @@ class Probe:
         model, schema, holed = mixtures.model, mixtures.schema, take(self.rows, self._incomplete)
         try:
             columns = model.simulate(holed, mixtures.draw(clusters, rng), labels[self._incomplete], rng, fresh=False)
-        except (TypeError, NotImplementedError):  # the family cannot draw cells, so its rows must serve as they are
+            unread = [name for name in schema.names if name not in columns]
+            filled = model.encode(schema.match(schema.build(columns), optional=unread))
+        except (TypeError, NotImplementedError, ValueError):
+            # The family cannot draw cells, or under a wild prior drew some beyond the range that it reads.
             return None
-        unread = [name for name in schema.names if name not in columns]
-        filled = model.encode(schema.match(schema.build(columns), optional=unread))
         scores = self.log_scores(clusters)
         scores[self._incomplete] = self._log_scores(model.kernel(filled), clusters)
         return scores
