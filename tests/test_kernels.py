@@ -132,5 +132,5 @@ def test_the_model_describes_itself(bound):
     model, drawn = bound.model, bound.draws(bound.cluster([0, 1]), 3)
     assert all(len(values) == 3 and np.isfinite(values).all() for values in model.parameters(drawn).values())
     assert model.hyperparameters(bound.kernel.get_hyper()[np.newaxis]) == {}
-    assert min(*model.costs, model.dimension) > 0
+    assert min(*model.costs[:3], model.dimension) > 0
     assert "\n" not in model.description

@@ -7,6 +7,7 @@ from exact import z_score
 from scipy import stats
 
 import dpfast
+from dpfast._core import mixture
 from dpfast.families._truncated import draw_in_boxes
 
 nan = np.nan
@@ -32,6 +33,15 @@ def test_the_same_data_leave_the_posterior_of_the_parameters_as_it_is(name):
         chain.step(5)
     reset.set_data(TABLE)
     np.testing.assert_allclose(reset.sampler.state.statistics(), plain.sampler.state.statistics(), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_drawn_latent_values_suit_the_kernel(name):
+    chain = dpfast.Chain(TABLE, FAMILIES[name], rng=0)
+    rows, state = chain.sampler.problem.rows, chain.sampler.state
+    drawn = mixture.draw_parameters(state.family, state.clusters(), state.generator)
+    state.set_family(chain.family.kernel(rows, chain.family.draw_latent(rows, drawn, chain.labels, state.generator)))
+    assert np.isfinite(state.log_joint())
 
 
 def test_a_posterior_variance_does_not_move_when_the_data_do_not():

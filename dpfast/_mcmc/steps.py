@@ -43,6 +43,6 @@ def conditional_steps(problem: Problem, state: State, pace: Pace = FULL_PACE) ->
     steps = latent_steps(state.family, pace, steps_prior=state.family.learns_latent_prior)
     if state.family.learns:
         steps.append(Step(latent.Hyperparameters(), pace.hyper_period))
-    if problem.process.learned:
+    if problem.process.learned or state.prior.by_row:
         steps.append(Step(schedule.ProcessUpdate(), pace.process_period))
     return steps

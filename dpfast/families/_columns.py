@@ -138,6 +138,12 @@ class ColumnsModel(Model):
         parts = tuple(block.model.latent(part, rng) for block, part in zip(self.blocks, rows, strict=True))
         return None if all(part is None for part in parts) else parts
 
+    def draw_latent(self, rows: Rows, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Rows:
+        return tuple(
+            None if block.model.latent(own, rng) is None else block.model.draw_latent(own, parameters, labels, rng)
+            for (block, parameters), own in zip(self._split(drawn, "n_parameters"), rows, strict=True)
+        )
+
     def renewed_latent(
         self,
         rows: Rows,
@@ -219,6 +225,9 @@ class ColumnsModel(Model):
                 names = block.model.factored_parameters(np.ones((1, block.n_parameters)))
             parts.append({name: block.model.parameter_axes.get(name) for name in names})
         return {name: axes for name, axes in self._flat(parts).items() if axes is not None}
+
+    def unwrapped(self, name: Name, draws: np.ndarray) -> np.ndarray:
+        return next(block.model for block in self.blocks if name in block.modelled).unwrapped(name, draws)
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return self._flat([block.model.hyperparameters(part) for block, part in self._split(hyper, "n_hyper")])

@@ -107,7 +107,7 @@ class DirichletMultinomialModel(MultinomialModel):
 
     @property
     def costs(self) -> Costs:
-        _, refresh, update = super().costs
+        _, refresh, update = super().costs[:3]
         return Costs(200 + 60 * self.entries, refresh, update)
 
 

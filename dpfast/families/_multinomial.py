@@ -67,6 +67,12 @@ class MultinomialModel(ScalarModel):
     def latent(self, rows: Any, rng: np.random.Generator) -> np.ndarray | None:
         return np.nan_to_num(rows.data) if np.isnan(rows.data).any() else None
 
+    def draw_latent(self, rows: Rows, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Rows:
+        latent, (holes, owners) = np.nan_to_num(rows.data), _holes(rows)
+        incomplete, position = np.unique(owners, return_inverse=True)
+        latent[holes] = _completed(rows[incomplete], drawn[labels[incomplete]], rng)[position, rows.indices[holes]]
+        return latent
+
     def renewed_latent(
         self,
         rows: Rows,
@@ -83,10 +89,9 @@ class MultinomialModel(ScalarModel):
         (holes, owners), (old_holes, old_owners) = _holes(rows), _holes(old_rows)
         if old_latent is not None:
             latent[holes[~changed[owners]]] = old_latent[old_holes[~changed[old_owners]]]
-        redrawn, position = np.unique(owners[changed[owners]], return_inverse=True)
-        if len(redrawn):
-            holes = holes[changed[owners]]
-            latent[holes] = _completed(rows[redrawn], parameters()[labels[redrawn]], rng)[position, rows.indices[holes]]
+        if len(redrawn := np.unique(owners[changed[owners]])):
+            fresh = self.draw_latent(part := rows[redrawn], parameters(), labels[redrawn], rng)
+            latent[holes[changed[owners]]] = fresh[np.isnan(part.data)]
         return latent
 
     def kernel(self, rows: Any, latent: np.ndarray | None = None) -> multinomial.Multinomial:

@@ -28,6 +28,8 @@ class Costs(NamedTuple):
     score: float  # one row against one cluster
     refresh: float  # one cluster's cache from its statistics
     update: float  # the hyperparameter step, for each cluster
+    redraw: float = 0.0  # what a step on one row's latent values takes, beyond a few scores
+    integrate: float = 0.0  # what a score takes in addition, if the row's latent values are integrated out
 
 
 class Marginal(NamedTuple):
@@ -200,6 +202,10 @@ class Presentation:
     def parameter_axes(self) -> Axes:
         """For some or all of `parameters`, the labels along each axis after the cluster's."""
         return {}
+
+    def unwrapped(self, name: Name, draws: np.ndarray) -> np.ndarray:
+        """Return a column's draws, a row for each cell, so that they can be averaged: only angles need to change."""
+        return draws
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         """Name what is learned in the kernel's hyperparameters, a row for each draw, in the user's units."""

@@ -95,8 +95,8 @@ class StudentTModel(GaussianModel):
 
     @property
     def costs(self) -> Costs:
-        score, refresh, update = super().costs
-        return Costs(score + 2, refresh + 40, update + 100)
+        score, refresh, update = super().costs[:3]
+        return Costs(score + 2, refresh + 40, update + 100, redraw=30.0, integrate=100.0)
 
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         return super().log_hyper_mass(hyper[:-1], sizes)
