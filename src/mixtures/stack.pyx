@@ -39,10 +39,11 @@ def pool(Family family not None, const double[:, ::1] clusters not None, groups,
     return result.take(family.statistic_columns, axis=1)
 
 
-def gather(Family family not None, labels, Py_ssize_t n_clusters):
-    """Return the statistics of the clusters into which `labels` put the family's rows."""
+def gather(Family family not None, labels, Py_ssize_t n_clusters, weights=None):
+    """Return the statistics of the clusters into which `labels` put the family's rows, each with its weight."""
     require(family.width)
     cdef const Py_ssize_t[::1] label = checked_indices(labels, family.n_rows, n_clusters)
+    cdef const double[:] weight = np.broadcast_to(1.0 if weights is None else weights, family.n_rows)
     result = np.zeros((n_clusters, family.width))
     cdef double[:, ::1] clusters = result
     cdef Py_ssize_t first = 0
@@ -50,7 +51,8 @@ def gather(Family family not None, labels, Py_ssize_t n_clusters):
     with nogil:
         while first < family.n_rows:
             for lane in range(family.load_from(first)):
-                family.accumulate(&clusters[label[first + lane], 0], lane, 1)
+                if weight[first + lane]:
+                    family.accumulate(&clusters[label[first + lane], 0], lane, weight[first + lane])
             first += TILE
     return result.take(family.statistic_columns, axis=1)
 
