@@ -6,14 +6,15 @@ where many open tables they are taken in blocks. The cost is at most about √n.
 """
 
 from libc.math cimport floor, log1p, sqrt
+from libc.stdint cimport uint64_t
 
 from dpfast._core.variates cimport bits_of, exponential, gamma, uniform
 
 
-cdef double LIKELY = 0.15      # from this probability up, a uniform for each customer is cheaper than skipping
+cdef double LIKELY = 0.07      # from this probability up, a draw for each customer is cheaper than skipping
 cdef double FEW_TRIALS = 32    # of a binomial count, which are then drawn one by one
 cdef double BLOCK_EXTRAS = 8   # the candidates for thinning in a block, whose cost then matches its binomial count's
-cdef double BLOCK_TABLES = 64  # a block that would open fewer is not worth a binomial count
+cdef double BLOCK_TABLES = 96  # a block that would open fewer is not worth a binomial count
 
 
 cdef double draw_tables(bitgen_t* rng, double customers, double concentration) noexcept nogil:
@@ -37,10 +38,17 @@ cdef double draw_tables(bitgen_t* rng, double customers, double concentration) n
 
 
 cdef inline double one_by_one(bitgen_t* rng, double at, double end, double concentration) noexcept nogil:
-    cdef Py_ssize_t tables = 0
-    while at < end:
-        tables += uniform(rng) * (concentration + at) < concentration
-        at += 1
+    # A uniform's first byte settles its comparison 255 times in 256, and only otherwise is the rest of it drawn.
+    cdef Py_ssize_t tables = 0, customer
+    cdef uint64_t bits = 0
+    cdef double seats = concentration + at, bar = 256 * concentration, gap
+    for customer in range(<Py_ssize_t>(end - at)):
+        bits = bits >> 8 if customer & 7 else rng.next_uint64(rng.state)
+        gap = bar - <int>(bits & 255) * seats
+        tables += gap >= seats
+        if (gap > 0) & (gap < seats):
+            tables += uniform(rng) * seats < gap
+        seats += 1
     return tables
 
 
