@@ -14,10 +14,11 @@ from dpfast.families._binomial import Binomial, BinomialModel
 from dpfast.families._dispersed import (
     DispersedCountsModel,
     check_dispersion,
-    dispersion_or_default,
+    default_dispersions,
+    pooled_share_dispersion,
     refuse_many_columns,
 )
-from dpfast.families._scalars import Setting, by_column
+from dpfast.families._scalars import Setting, by_column, chosen
 
 LEAST_SHAPE = 1e-300  # of a simulated row's beta distribution, where a probability has underflowed
 
@@ -34,13 +35,15 @@ class BetaBinomial(Binomial):
     trials : int or the name of a column
         A named column is conditioned on, not modelled.
     dispersion : number or `priors.Gamma`
-        From 1e-8, which is all but binomial, to 1e4. By default it is learned, under ``Gamma(0.5, 0.5)``.
+        From 1e-8, which is all but binomial, to 1e4. By default it is learned.
     a, b : number or `priors.Gamma`
         Of the prior p ~ Beta(`a`, `b`), as for `Binomial`.
     """
 
     trials: int | str = field()
     dispersion: Setting | None = field(default=None, kw_only=True)
+
+    data_defaults = ("dispersion", "a", "b")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,8 +54,17 @@ class BetaBinomial(Binomial):
     def bind(self, table: Table) -> BetaBinomialModel:
         refuse_many_columns(table, len(table.names) - len(self.given))
         plain = super().bind(table)
-        dispersions = [dispersion_or_default(self.dispersion)] * len(plain.names)
+        rows = np.asarray(plain.encode(table), float)
+        trials = rows[:, -1] if self.given else np.full(len(rows), float(self.trials))
+        pooled = np.array([_pooled_dispersion(successes, trials) for successes in rows.T[: len(plain.names)]])
+        dispersions = chosen(self.dispersion, default_dispersions(pooled))
         return BetaBinomialModel(plain.names, by_column(plain.hyper[::2], plain.hyper[1::2], dispersions), self.trials)
+
+
+def _pooled_dispersion(successes: np.ndarray, trials: np.ndarray) -> float:
+    successes, trials = successes[~np.isnan(successes)], trials[~np.isnan(successes)]
+    share = (successes.sum() + 0.5) / (trials.sum() + 1)
+    return pooled_share_dispersion((successes - share * trials) ** 2, trials, share * (1 - share))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from dpfast._core import compound, dispersed
 from dpfast._core import family as compiled
 from dpfast._data.table import Table
 from dpfast.families._base import Costs, Name, Rows
-from dpfast.families._dispersed import check_dispersion, dispersion_or_default
+from dpfast.families._dispersed import check_dispersion, default_dispersions, pooled_share_dispersion
 from dpfast.families._multinomial import Multinomial, MultinomialModel, _holes_marked
-from dpfast.families._scalars import Setting
+from dpfast.families._scalars import Setting, chosen
 from dpfast.priors import Gamma
 
 LEAST_SHAPE = 1e-300  # of a simulated row's Dirichlet distribution, where a probability has underflowed
@@ -30,12 +30,14 @@ class DirichletMultinomial(Multinomial):
     Parameters
     ----------
     dispersion : number or `priors.Gamma`
-        From 1e-8, which is all but multinomial, to 1e4. By default it is learned, under ``Gamma(0.5, 0.5)``.
+        From 1e-8, which is all but multinomial, to 1e4. By default it is learned.
     concentration : number or `priors.Gamma`
         Of the prior p ~ Dirichlet(`concentration`, ...), as for `Multinomial`.
     """
 
     dispersion: Setting | None = None
+
+    data_defaults = ("dispersion", "concentration")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,8 +45,18 @@ class DirichletMultinomial(Multinomial):
 
     def bind(self, table: Table) -> DirichletMultinomialModel:
         plain = super().bind(table)
-        hyper = *plain.hyper, dispersion_or_default(self.dispersion)
+        pooled = np.array([_pooled_dispersion(plain.encode(table))])
+        hyper = *plain.hyper, *chosen(self.dispersion, default_dispersions(pooled))
         return DirichletMultinomialModel(plain.names, hyper, plain.weights, plain.entries)
+
+
+def _pooled_dispersion(rows: Any) -> float:
+    counts = rows.copy()
+    np.nan_to_num(counts.data, copy=False)
+    ones, shares = np.ones(rows.shape[1]), np.ones(rows.shape[0]) @ counts + 0.5
+    trials, shares = counts @ ones, shares / shares.sum()
+    squared_errors = counts.power(2) @ ones - 2 * trials * (counts @ shares) + trials**2 * (shares @ shares)
+    return pooled_share_dispersion(squared_errors, trials, shares @ (1 - shares))
 
 
 @dataclass(frozen=True, eq=False)

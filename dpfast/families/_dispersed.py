@@ -15,8 +15,7 @@ from dpfast.families._base import Axes, Rows
 from dpfast.families._scalars import ScalarModel, Setting, check_setting
 from dpfast.priors import Gamma
 
-# The root of the dispersion is then half-normal. So no dispersion at all is well within the prior, as is a large one.
-DEFAULT_DISPERSION = Gamma(0.5, 0.5)
+MOST_POOLED = 4  # one far row can make the pooled dispersion as large as it likes
 MAX_COLUMNS = 10_000  # each has a kernel of its own, of up to 40 kB
 
 
@@ -30,8 +29,25 @@ def check_dispersion(dispersion: Any) -> None:
         )
 
 
-def dispersion_or_default(dispersion: Setting | None) -> Setting:
-    return DEFAULT_DISPERSION if dispersion is None else dispersion
+def default_dispersions(pooled: np.ndarray) -> list[Gamma]:
+    """Return a prior for each column, whose mean is the dispersion that all the rows have as one cluster.
+
+    The root of the dispersion is half-normal, so that having none at all is well within the prior too.
+    """
+    return [Gamma(0.5, 0.5 / mean) for mean in np.clip(pooled, 10 * dispersed.DISPERSION_RANGE[0], MOST_POOLED)]
+
+
+def pooled_share_dispersion(squared_errors: np.ndarray, trials: np.ndarray, variance: float) -> float:
+    """Estimate a dispersion by moments, but as no less than would double a typical row's variance.
+
+    A row's squared distance from its expected counts has the mean `variance` * trials * (1 + (trials - 1) ρ), for a
+    correlation ρ of its trials. The dispersion is ρ / (1 - ρ).
+    """
+    squared_errors, trials = squared_errors[trials > 1], trials[trials > 1]
+    if not len(trials):
+        return 1.0
+    correlation = np.sum(squared_errors / (variance * trials) - 1) / np.sum(trials - 1)
+    return max(correlation / max(1 - correlation, 1 / MOST_POOLED), 1 / trials.mean())
 
 
 def refuse_many_columns(table: Table, n_columns: int) -> None:

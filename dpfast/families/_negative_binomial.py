@@ -13,7 +13,7 @@ from dpfast.families._base import Costs, Family, Name, Rows
 from dpfast.families._dispersed import (
     DispersedCountsModel,
     check_dispersion,
-    dispersion_or_default,
+    default_dispersions,
     refuse_many_columns,
 )
 from dpfast.families._poisson import Poisson, PoissonModel
@@ -36,7 +36,7 @@ class NegativeBinomial(Family):
     exposure : number or the name of a column
         The time, area or population behind each count. A named column is conditioned on, not modelled.
     dispersion : number or `priors.Gamma`
-        From 1e-8, which is all but Poisson, to 1e4. By default it is learned, under ``Gamma(0.5, 0.5)``.
+        From 1e-8, which is all but Poisson, to 1e4. By default it is learned.
     shape, mean : number or `priors.Gamma`
         Of the beta prime prior on λ. That has this mean, and becomes a gamma of this shape as the dispersion
         vanishes. By default both are learned, around the column's mean.
@@ -48,7 +48,7 @@ class NegativeBinomial(Family):
     shape: Setting | None = None
     mean: Setting | None = None
 
-    data_defaults = ("mean",)
+    data_defaults = ("dispersion", "mean")
 
     def __post_init__(self) -> None:
         Poisson(shape=self.shape, exposure=self.exposure)
@@ -77,9 +77,16 @@ class NegativeBinomial(Family):
         hyper = by_column(
             chosen(self.shape, [DEFAULT_SHAPE] * len(names)),
             chosen(self.mean, [Gamma(0.5, 0.25 / rate) for rate in rates]),
-            [dispersion_or_default(self.dispersion)] * len(names),
+            chosen(self.dispersion, default_dispersions(_pooled_dispersions(counts, exposures * rates))),
         )
         return NegativeBinomialModel(names, hyper, self.exposure, typical)
+
+
+def _pooled_dispersions(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Estimate each column's dispersion by moments, but as no less than would double a typical count's variance."""
+    means = np.where(np.isnan(counts), np.nan, means)
+    squares, poisson_part = totals((counts - means) ** 2), totals(means)
+    return np.maximum(squares - poisson_part, poisson_part + 1) / (totals(means**2) + 1)
 
 
 @dataclass(frozen=True, eq=False)

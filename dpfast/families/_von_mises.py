@@ -13,8 +13,8 @@ from dpfast._core import dispersed, von_mises
 from dpfast._core import family as compiled
 from dpfast._data.table import Table
 from dpfast.families._base import Axes, Costs, Family, Name
-from dpfast.families._dispersed import check_dispersion, dispersion_or_default, refuse_many_columns, side_by_side
-from dpfast.families._scalars import ScalarModel, Setting, refuse
+from dpfast.families._dispersed import check_dispersion, default_dispersions, refuse_many_columns, side_by_side
+from dpfast.families._scalars import ScalarModel, Setting, chosen, refuse, totals
 
 MAX_RADIANS = 2 * math.tau  # an angle of over two turns is taken as a sign of some other unit
 MAX_TURNS = 1e9  # beyond this, a double no longer places an angle to a millionth of a turn
@@ -38,13 +38,15 @@ class VonMises(Family):
         One full turn in the data's unit: 360 for degrees, or 24 for hours. By default the unit is the radian, and
         an angle of over two turns is refused.
     dispersion : number or `priors.Gamma`
-        About the variance in squared radians, whatever the unit: from 1e-8 to 1e4. By default it is learned, under
-        ``Gamma(0.5, 0.5)``. Where the angles were rounded, it is then kept above half the grid's squared step.
+        About the variance in squared radians, whatever the unit: from 1e-8 to 1e4. By default it is learned, and
+        where the angles were rounded it is kept above half the grid's squared step.
     """
 
     period: float | None = None
     _: KW_ONLY
     dispersion: Setting | None = None
+
+    data_defaults = ("dispersion",)
 
     def __post_init__(self) -> None:
         if self.period is not None:
@@ -56,12 +58,13 @@ class VonMises(Family):
         refuse_many_columns(table, d)
         angles = _checked_angles(table, self.period)
         period = math.tau if self.period is None else self.period
-        least = np.full(d, dispersed.DISPERSION_RANGE[0])
+        radians, least = angles * (math.tau / period), np.full(d, dispersed.DISPERSION_RANGE[0])
         if self.dispersion is None:
-            steps = np.array([_grid_step(column * (math.tau / period)) for column in angles.T])
+            steps = np.array([_grid_step(column) for column in radians.T])
             least = np.maximum(least, LEAST_GRID_VARIANCE * steps**2)
         starts = np.where((angles < 0).any(axis=0), -period / 2, 0.0)
-        return VonMisesModel(table.names, (dispersion_or_default(self.dispersion),) * d, self.period, starts, least)
+        dispersions = chosen(self.dispersion, default_dispersions(np.maximum(_pooled_dispersions(radians), least)))
+        return VonMisesModel(table.names, tuple(dispersions), self.period, starts, least)
 
 
 def _checked_angles(table: Table, period: float | None) -> np.ndarray:
@@ -72,6 +75,12 @@ def _checked_angles(table: Table, period: float | None) -> np.ndarray:
     else:
         refuse(table, np.abs(angles) > MAX_TURNS * period, angles, f"over {MAX_TURNS:g} times the period")
     return angles
+
+
+def _pooled_dispersions(radians: np.ndarray) -> np.ndarray:
+    """Return each column's mean squared chord to its mean direction; that of scattered angles if there are no two."""
+    counts, lengths = totals(radians * 0 + 1), np.hypot(totals(np.cos(radians)), totals(np.sin(radians)))
+    return np.where(counts > 1, 2 * (counts - lengths) / np.maximum(counts - 1, 1), 2)
 
 
 def _grid_step(radians: np.ndarray) -> float:

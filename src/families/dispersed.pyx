@@ -15,8 +15,8 @@ from dpfast._core.variates cimport bits_of, uniform
 cdef double LEAST_DISPERSION = 1e-8, MOST_DISPERSION = 1e4
 DISPERSION_RANGE = LEAST_DISPERSION, MOST_DISPERSION
 
-cdef double MOST_AT_START = 0.1  # under a larger dispersion, rows say too little to bring the first clusters apart
-cdef double SLICE_WIDTH = 4      # on the log scale. It is not stepped out, as each evaluation reads all the rows.
+cdef double SHARE_AT_START = 0.25  # of the prior's mean, which would blur the first clusters into one
+cdef double SLICE_WIDTH = 4        # on the log scale. It is not stepped out, as each evaluation reads all the rows.
 
 
 cdef bint allows_dispersion(double dispersion) noexcept nogil:
@@ -65,7 +65,7 @@ cdef class Dispersed(Family):
         self.has_rounding = self.has_latent = has_latent
         if self.hyperpriors[self.dispersion_at, 0]:
             self.learns_latent_prior = True
-            self.hyper[self.dispersion_at] = max(min(self.hyper[self.dispersion_at], MOST_AT_START), LEAST_DISPERSION)
+            self.hyper[self.dispersion_at] = max(SHARE_AT_START * self.hyper[self.dispersion_at], LEAST_DISPERSION)
 
     cdef void prepare(self) noexcept nogil:
         self.size = 1 / self.hyper[self.dispersion_at]

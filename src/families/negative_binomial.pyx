@@ -47,8 +47,7 @@ cdef struct Beta:
 
 
 cdef struct Predictive:
-    Beta posterior
-    double count, size, log_ratio
+    double a, b, count, size, log_ratio
 
 
 @cython.final
@@ -140,9 +139,9 @@ cdef class NegativeBinomial(Dispersed):
 
     cdef double integrate(self, int row, const double* cluster) noexcept nogil:
         """Integrate a row's likelihood against the cluster's beta kernel, by quadrature. No move uses this."""
-        cdef Predictive given = Predictive(self.posterior_of(cluster), self.counts[row], self.size,
-                                           log(self.ratios[row]))
-        cdef double curvature = 1 / (1 / (given.posterior.a + given.count) + 1 / (given.posterior.b + given.size))
+        cdef Beta beta = self.posterior_of(cluster)
+        cdef Predictive given = Predictive(beta.a, beta.b, self.counts[row], self.size, log(self.ratios[row]))
+        cdef double curvature = 1 / (1 / (beta.a + given.count) + 1 / (beta.b + given.size))
         return log_integral(log_joint_at, &given, self.log_odds_mode(row, cluster), curvature)
 
     cdef double log_odds_mode(self, int row, const double* cluster) noexcept nogil:
@@ -184,7 +183,7 @@ cdef class NegativeBinomial(Dispersed):
                 if row[ROWS] == 0:
                     out[k * TILE + lane] = 0
                 elif row[ROWS] == 1:
-                    out[k * TILE + lane] = constant + log_kernel(row[EVENTS], size + row[FAILURES], own)
+                    out[k * TILE + lane] = constant + row[EVENTS] * own[0] + (size + row[FAILURES]) * own[1]
                 else:
                     out[k * TILE + lane] = constant + at_log_odds(row[EVENTS], size, own[0] - own[1] + log(row[ROWS]))
 
@@ -252,10 +251,6 @@ cdef inline double log_orders(double count, double size) noexcept nogil:
     return log_rising(size, count) - log_factorial(count) if count else 0
 
 
-cdef inline double log_kernel(double events, double failures, const double* parameters) noexcept nogil:
-    return events * parameters[0] + failures * parameters[1]
-
-
 cdef inline double at_log_odds(double events, double failures, double log_odds) noexcept nogil:
     """log of q^events (1 - q)^failures."""
     return -(events + failures) * softplus(-fabs(log_odds)) + log_odds * (-failures if log_odds > 0 else events)
@@ -263,5 +258,5 @@ cdef inline double at_log_odds(double events, double failures, double log_odds) 
 
 cdef double log_joint_at(double log_odds, void* context) noexcept nogil:
     cdef const Predictive* given = <Predictive*>context
-    return (at_log_odds(given.posterior.a, given.posterior.b, log_odds)
+    return (at_log_odds(given.a, given.b, log_odds)
             + at_log_odds(given.count, given.size, log_odds + given.log_ratio))

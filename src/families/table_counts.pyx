@@ -5,32 +5,34 @@ would cost n, which may be a read depth in the millions. So unlikely customers a
 where many open tables they are taken in blocks. The cost is at most about √n.
 """
 
-from libc.math cimport floor, log1p, sqrt
+from libc.math cimport fabs, floor, log1p, sqrt
 from libc.stdint cimport uint64_t
 
 from dpfast._core.variates cimport bits_of, exponential, gamma, uniform
 
 
-cdef double LIKELY = 0.07      # from this probability up, a draw for each customer is cheaper than skipping
-cdef double FEW_TRIALS = 32    # of a binomial count, which are then drawn one by one
-cdef double BLOCK_EXTRAS = 8   # the candidates for thinning in a block, whose cost then matches its binomial count's
-cdef double BLOCK_TABLES = 96  # a block that would open fewer is not worth a binomial count
+cdef double LIKELY = 0.07     # from this probability up, a draw for each customer is cheaper than skipping
+cdef double FEW_TRIALS = 32   # of a binomial count, which are then drawn one by one
+cdef double BLOCK_DOUBTS = 8  # the doubtful customers of a block, whose cost then matches its binomial count's
+cdef double LEAST_BLOCK = 200  # the tables of a block, below which its binomial count would not pay
 
 
 cdef double draw_tables(bitgen_t* rng, double customers, double concentration) noexcept nogil:
-    cdef double tables = min(customers, 1), at = 1, chance, length, least, extras
+    cdef double tables = min(customers, 1), at = 1, chance, length, least, doubtful
+    cdef double block_tables = sqrt(BLOCK_DOUBTS * concentration)
     while at < customers:
         chance = concentration / (concentration + at)
-        length = min(floor(sqrt(BLOCK_EXTRAS * at / chance)), customers - at) if at * chance > BLOCK_TABLES else 0
-        if length * chance > BLOCK_TABLES:
-            # Each customer of the block has the chance `least`, after a first chance that makes up his own.
+        if min(block_tables, chance * (customers - at)) > LEAST_BLOCK:
+            # A customer whose uniform is under the block's least chance opens a table, and one whose uniform is over
+            # its greatest does not. Only those in between have to be found.
+            length = min(floor(block_tables / chance), customers - at)
             least = concentration / (concentration + at + length)
-            extras = thinned(rng, at, at + length, concentration, least)
-            tables += extras + binomial(rng, length - extras, least)
+            tables += thinned(rng, at, at + length, concentration, least, &doubtful)
+            tables += binomial(rng, length - doubtful, least / (1 - (chance - least)))
         else:
             length = min(max(at, FEW_TRIALS), customers - at)
             if chance < LIKELY:
-                tables += thinned(rng, at, at + length, concentration, 0)
+                tables += thinned(rng, at, at + length, concentration, 0, &doubtful)
             else:
                 tables += one_by_one(rng, at, at + length, concentration)
         at += length
@@ -45,22 +47,27 @@ cdef inline double one_by_one(bitgen_t* rng, double at, double end, double conce
     for customer in range(<Py_ssize_t>(end - at)):
         bits = bits >> 8 if customer & 7 else rng.next_uint64(rng.state)
         gap = bar - <int>(bits & 255) * seats
-        tables += gap >= seats
-        if (gap > 0) & (gap < seats):
-            tables += uniform(rng) * seats < gap
+        if fabs(2 * gap - seats) < seats:
+            gap -= uniform(rng) * seats
+        tables += gap > 0
         seats += 1
     return tables
 
 
-cdef double thinned(bitgen_t* rng, double at, double end, double concentration, double least) noexcept nogil:
-    """Count the customers from `at` to `end` who succeed, each with probability (his chance - least) / (1 - least)."""
-    cdef double bound = concentration / (concentration + at) - least, count = 0
-    cdef double rate = -log1p(-bound / (1 - least))
+cdef double thinned(bitgen_t* rng, double at, double end, double concentration, double least,
+                    double* doubtful) noexcept nogil:
+    """Count the customers from `at` to `end` whose uniforms lie between `least` and their own chance.
+
+    `doubtful` becomes the number of those between `least` and the first customer's chance.
+    """
+    cdef double width = concentration / (concentration + at) - least, rate = -log1p(-width), count = 0
+    doubtful[0] = 0
     while rate > 0:
         at += floor(exponential(rng) / rate)
         if at >= end:
             break
-        count += (uniform(rng) * bound + least) * (concentration + at) < concentration
+        count += (least + uniform(rng) * width) * (concentration + at) < concentration
+        doubtful[0] += 1
         at += 1
     return count
 
