@@ -17,6 +17,7 @@ from dpfast.families._dispersed import (
     default_dispersions,
     pooled_share_dispersion,
     refuse_many_columns,
+    tables_nanoseconds,
 )
 from dpfast.families._scalars import Setting, by_column, chosen
 
@@ -43,7 +44,7 @@ class BetaBinomial(Binomial):
     trials: int | str = field()
     dispersion: Setting | None = field(default=None, kw_only=True)
 
-    data_defaults = ("dispersion", "a", "b")
+    data_defaults = ("dispersion", "a", "b")  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,7 +59,8 @@ class BetaBinomial(Binomial):
         trials = rows[:, -1] if self.given else np.full(len(rows), float(self.trials))
         pooled = np.array([_pooled_dispersion(successes, trials) for successes in rows.T[: len(plain.names)]])
         dispersions = chosen(self.dispersion, default_dispersions(pooled))
-        return BetaBinomialModel(plain.names, by_column(plain.hyper[::2], plain.hyper[1::2], dispersions), self.trials)
+        hyper = by_column(plain.hyper[::2], plain.hyper[1::2], dispersions)
+        return BetaBinomialModel(plain.names, hyper, self.trials, float(trials.mean()))
 
 
 def _pooled_dispersion(successes: np.ndarray, trials: np.ndarray) -> float:
@@ -72,6 +74,8 @@ class BetaBinomialModel(DispersedCountsModel, BinomialModel):  # type: ignore[mi
     """`BetaBinomial`, bound to data. Its rows are those of `Binomial`."""
 
     hyper_names = ("b", "a", "dispersion")  # type: ignore[assignment]
+
+    mean_trials: float
 
     def _column_kernel(
         self, rows: np.ndarray, column: int, hyper: Any, latent: np.ndarray | None
@@ -91,4 +95,5 @@ class BetaBinomialModel(DispersedCountsModel, BinomialModel):  # type: ignore[mi
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        return Costs(500 * d, 130 * d, 20 + 550 * self.n_learned)
+        redraw = 2 * d * tables_nanoseconds(self.mean_trials / 2)
+        return Costs(25 * d, 130 * d, 20 + 600 * self.n_learned, redraw, min(400 + 20 * self.mean_trials, 1300) * d)

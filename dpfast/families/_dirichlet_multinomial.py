@@ -12,8 +12,13 @@ from dpfast._core import compound, dispersed
 from dpfast._core import family as compiled
 from dpfast._data.table import Table
 from dpfast.families._base import Costs, Name, Rows
-from dpfast.families._dispersed import check_dispersion, default_dispersions, pooled_share_dispersion
-from dpfast.families._multinomial import Multinomial, MultinomialModel, _holes_marked
+from dpfast.families._dispersed import (
+    check_dispersion,
+    default_dispersions,
+    pooled_share_dispersion,
+    tables_nanoseconds,
+)
+from dpfast.families._multinomial import Multinomial, MultinomialModel, changed_rows
 from dpfast.families._scalars import Setting, chosen
 from dpfast.priors import Gamma
 
@@ -37,7 +42,7 @@ class DirichletMultinomial(Multinomial):
 
     dispersion: Setting | None = None
 
-    data_defaults = ("dispersion", "concentration")
+    data_defaults = ("dispersion", "concentration")  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,9 +50,11 @@ class DirichletMultinomial(Multinomial):
 
     def bind(self, table: Table) -> DirichletMultinomialModel:
         plain = super().bind(table)
-        pooled = np.array([_pooled_dispersion(plain.encode(table))])
+        rows = plain.encode(table)
+        pooled = np.array([_pooled_dispersion(rows)])
         hyper = *plain.hyper, *chosen(self.dispersion, default_dispersions(pooled))
-        return DirichletMultinomialModel(plain.names, hyper, plain.weights, plain.entries)
+        mean_total = max(float(np.nansum(rows.data)) / table.n_rows, plain.entries)
+        return DirichletMultinomialModel(plain.names, hyper, plain.weights, plain.entries, mean_total)
 
 
 def _pooled_dispersion(rows: Any) -> float:
@@ -64,6 +71,8 @@ class DirichletMultinomialModel(MultinomialModel):
     """`DirichletMultinomial`, bound to data. Its latent values are a table count an entry, and two terms a row."""
 
     hyper_names = ("concentration", "dispersion")  # type: ignore[assignment]
+
+    mean_total: float
 
     def kernel(self, rows: Any, latent: Rows = None) -> compound.DirichletMultinomial:  # type: ignore[override]
         return compound.DirichletMultinomial(rows, self.hyper, self.weights, *(latent or ()))
@@ -89,7 +98,7 @@ class DirichletMultinomialModel(MultinomialModel):
         labels: np.ndarray,
         rng: np.random.Generator,
     ) -> Rows:
-        changed = (_holes_marked(rows) != _holes_marked(old_rows)) @ np.ones(rows.shape[1]) > 0
+        changed = changed_rows(rows, old_rows)
         (old_tables, old_terms), tables = old_latent, np.zeros(rows.nnz)
         is_new, was_kept = np.repeat(changed, np.diff(rows.indptr)), np.repeat(~changed, np.diff(old_rows.indptr))
         tables[~is_new & (rows.data != 0)] = old_tables[was_kept & (old_rows.data != 0)]
@@ -119,8 +128,12 @@ class DirichletMultinomialModel(MultinomialModel):
 
     @property
     def costs(self) -> Costs:
-        _, refresh, update = super().costs[:3]
-        return Costs(200 + 60 * self.entries, refresh, update)
+        # Counts of 1 need no draw, and small table counts are scored as tokens, which is far quicker.
+        repeats = self.mean_total - self.entries
+        repeated = min(self.entries, repeats / 2) + 1
+        plain, redraw = super().costs, 40 * self.entries + repeated * tables_nanoseconds(repeats / repeated)
+        score = plain.score + 15 * min(self.entries, repeats / 50)
+        return Costs(score, plain.refresh, plain.update, redraw, 20 * self.entries + 100 * repeated)
 
 
 def _blank_latent(rows: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from dpfast._core import columns, dispersed
 from dpfast._core import family as compiled
 from dpfast._data.table import Table
 from dpfast.families._base import Axes, Rows
-from dpfast.families._scalars import ScalarModel, Setting, check_setting
+from dpfast.families._scalars import ScalarModel, check_setting
 from dpfast.priors import Gamma
 
 MOST_POOLED = 4  # one far row can make the pooled dispersion as large as it likes
@@ -48,6 +49,11 @@ def pooled_share_dispersion(squared_errors: np.ndarray, trials: np.ndarray, vari
         return 1.0
     correlation = np.sum(squared_errors / (variance * trials) - 1) / np.sum(trials - 1)
     return max(correlation / max(1 - correlation, 1 / MOST_POOLED), 1 / trials.mean())
+
+
+def tables_nanoseconds(count: float) -> float:
+    """Return about the most that it takes to draw a count's tables, and to weigh the count under a few dispersions."""
+    return 200 + min(2 * count, 100 * math.sqrt(count))
 
 
 def refuse_many_columns(table: Table, n_columns: int) -> None:

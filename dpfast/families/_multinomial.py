@@ -85,7 +85,7 @@ class MultinomialModel(ScalarModel):
         latent = self.latent(rows, rng)
         if latent is None:
             return None
-        changed = (_holes_marked(rows) != _holes_marked(old_rows)) @ np.ones(rows.shape[1]) > 0
+        changed = changed_rows(rows, old_rows)
         (holes, owners), (old_holes, old_owners) = _holes(rows), _holes(old_rows)
         if old_latent is not None:
             latent[holes[~changed[owners]]] = old_latent[old_holes[~changed[old_owners]]]
@@ -143,6 +143,10 @@ def _holes(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions of the missing counts among the matrix's entries, and their rows."""
     holes = np.flatnonzero(np.isnan(rows.data))
     return holes, np.searchsorted(rows.indptr, holes, "right") - 1
+
+
+def changed_rows(rows: Any, old_rows: Any) -> np.ndarray:
+    return (_holes_marked(rows) != _holes_marked(old_rows)) @ np.ones(rows.shape[1]) > 0
 
 
 def _holes_marked(rows: Any) -> Any:

@@ -122,4 +122,5 @@ class NegativeBinomialModel(DispersedCountsModel, PoissonModel):  # type: ignore
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        return Costs((300 if self.given else 60) * d, 60 * d, 20 + 600 * self.n_learned)
+        redraw, integrate = (250 * d, 650 * d) if self.given else (30 * d, 0)
+        return Costs(30 * d, 50 * d, 20 + 600 * self.n_learned, redraw, integrate)

@@ -14,7 +14,7 @@ from dpfast._core.variates cimport bits_of, exponential, gamma, uniform
 cdef double LIKELY = 0.07     # from this probability up, a draw for each customer is cheaper than skipping
 cdef double FEW_TRIALS = 32   # of a binomial count, which are then drawn one by one
 cdef double BLOCK_DOUBTS = 8  # the doubtful customers of a block, whose cost then matches its binomial count's
-cdef double LEAST_BLOCK = 200  # the tables of a block, below which its binomial count would not pay
+cdef double BLOCK_COST = 300  # in draws for one customer each
 
 
 cdef double draw_tables(bitgen_t* rng, double customers, double concentration) noexcept nogil:
@@ -22,10 +22,10 @@ cdef double draw_tables(bitgen_t* rng, double customers, double concentration) n
     cdef double block_tables = sqrt(BLOCK_DOUBTS * concentration)
     while at < customers:
         chance = concentration / (concentration + at)
-        if min(block_tables, chance * (customers - at)) > LEAST_BLOCK:
+        length = min(floor(block_tables / chance), customers - at)
+        if length * min(chance / LIKELY, 1) > BLOCK_COST:
             # A customer whose uniform is under the block's least chance opens a table, and one whose uniform is over
             # its greatest does not. Only those in between have to be found.
-            length = min(floor(block_tables / chance), customers - at)
             least = concentration / (concentration + at + length)
             tables += thinned(rng, at, at + length, concentration, least, &doubtful)
             tables += binomial(rng, length - doubtful, least / (1 - (chance - least)))
