@@ -13,20 +13,24 @@ from dpfast._data.column_types import ColumnType
 from dpfast._data.table import Schema
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.schedule import Tuning
+from dpfast.families._beta_binomial import BetaBinomial, BetaBinomialModel
 from dpfast.families._binomial import Binomial, BinomialModel
 from dpfast.families._categorical import Categorical, CategoricalModel
 from dpfast.families._columns import Block, Columns, ColumnsModel
 from dpfast.families._custom import CustomModel
 from dpfast.families._diagonal import DiagonalGaussian, DiagonalGaussianModel
+from dpfast.families._dirichlet_multinomial import DirichletMultinomial, DirichletMultinomialModel
 from dpfast.families._exponential import Exponential, ExponentialModel
 from dpfast.families._gaussian import Gaussian, GaussianModel
 from dpfast.families._location import GaussianLocation, GaussianLocationModel
 from dpfast.families._multinomial import Multinomial, MultinomialModel
+from dpfast.families._negative_binomial import NegativeBinomial, NegativeBinomialModel
 from dpfast.families._poisson import Poisson, PoissonModel
 from dpfast.families._regression import Regression, RegressionModel
 from dpfast.families._rounding import Rounding
 from dpfast.families._standardise import Subspace
 from dpfast.families._student import StudentT, StudentTModel
+from dpfast.families._von_mises import VonMises, VonMisesModel
 
 CLASSES: dict[str, type] = {
     # Priors
@@ -45,31 +49,39 @@ CLASSES: dict[str, type] = {
     "ParallelGibbs": moves.ParallelGibbs,
     "SplitMerge": moves.SplitMerge,
     # Families, as the user states them
+    "BetaBinomial": BetaBinomial,
     "Binomial": Binomial,
     "Categorical": Categorical,
     "Columns": Columns,
     "DiagonalGaussian": DiagonalGaussian,
+    "DirichletMultinomial": DirichletMultinomial,
     "Exponential": Exponential,
     "Gaussian": Gaussian,
     "GaussianLocation": GaussianLocation,
     "Multinomial": Multinomial,
+    "NegativeBinomial": NegativeBinomial,
     "Poisson": Poisson,
     "Regression": Regression,
     "StudentT": StudentT,
+    "VonMises": VonMises,
     # Families bound to data, and their parts
+    "BetaBinomialModel": BetaBinomialModel,
     "BinomialModel": BinomialModel,
     "Block": Block,
     "CategoricalModel": CategoricalModel,
     "ColumnsModel": ColumnsModel,
     "CustomModel": CustomModel,
     "DiagonalGaussianModel": DiagonalGaussianModel,
+    "DirichletMultinomialModel": DirichletMultinomialModel,
     "ExponentialModel": ExponentialModel,
     "GaussianLocationModel": GaussianLocationModel,
     "GaussianModel": GaussianModel,
     "MultinomialModel": MultinomialModel,
+    "NegativeBinomialModel": NegativeBinomialModel,
     "PoissonModel": PoissonModel,
     "RegressionModel": RegressionModel,
     "StudentTModel": StudentTModel,
+    "VonMisesModel": VonMisesModel,
     "Rounding": Rounding,
     "Subspace": Subspace,
     # The data
