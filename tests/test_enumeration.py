@@ -28,6 +28,7 @@ SCHEDULES = {
     "restricted": [SplitMerge(scans=2)] * 10,
     "parallel": [ParallelGibbs(shards=3, anchors=3)],
     "default": None,
+    "local": None,
 }
 DRAWS = 12_000
 
@@ -49,7 +50,10 @@ def run(case, process, schedule, draws=DRAWS):
         chain.sampler.tuning.chances[:] = arbitrary
     if schedule == "parallel":
         chain.sampler.retune(replace(chain.sampler.tuning, chances=~arbitrary | 128, urn_chances=arbitrary))
-    return draw_labels(chain, draws // {"default": 4, "parallel": 2}.get(schedule, 1))
+    if schedule == "local":
+        local = {"regions": np.arange(case.n_rows) // 4, "region_share": 0.8, "sweep_period": 3}
+        chain.sampler.retune(replace(chain.sampler.tuning, chances=arbitrary | 128, **local))
+    return draw_labels(chain, draws // {"default": 4, "local": 4, "parallel": 2}.get(schedule, 1))
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)

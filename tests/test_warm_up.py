@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import signal
 from sklearn.metrics import adjusted_rand_score
 
 import dpfast
+from dpfast._mcmc.warmup.tuning import correlation_time
 from dpfast.moves import Gibbs, SplitMerge
 
 
@@ -105,3 +107,53 @@ def test_any_integer_labels_are_a_start():
             dpfast.Chain(x, init=bad)
     with pytest.raises(ValueError, match="the process allows 3"):
         dpfast.Chain(x, process=dpfast.FiniteDirichlet(3, 1.0), init=np.arange(30))
+
+
+def test_many_small_groups_far_apart():
+    rng = np.random.default_rng(2)
+    group = rng.integers(300, size=1000)
+    x = rng.normal(size=(1000, 2)) + 300 * rng.normal(size=(300, 2))[group]
+    assert dpfast.sample(x, chains=3, draws=19, rng=2).n_clusters.min() > 0.92 * len(set(group))
+    assert dpfast.variational(x, rng=1).n_components > 0.92 * len(set(group))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gap_in_one_column_of_many(seed):
+    group = np.arange(3000) % 2
+    x = np.random.default_rng(seed).normal(size=(3000, 20))
+    x[:, seed] += 4 * group
+    assert adjusted_rand_score(labels_of(x, seed, draws=19), group) > 0.85
+
+
+def test_every_chain_finds_groups_that_differ_across_their_long_axis():
+    """Size varies far more than the shapes that tell the groups apart, as it does among animals."""
+    rng, group = np.random.default_rng(0), np.arange(200) % 4
+    shapes = np.column_stack([group % 2, group // 2, np.zeros((200, 3))])
+    x = 30 * rng.normal(size=(200, 1)) + 7 * shapes + rng.normal(size=(200, 5))
+    for labels in dpfast.sample(x, draws=19, rng=0).partitions[:, -1]:
+        assert adjusted_rand_score(labels, group) > 0.9
+
+
+def test_a_local_sweep_scores_few_of_many_clusters():
+    centres = 5.0 * np.column_stack(np.divmod(np.arange(8000) % 100, 10))
+    chain = dpfast.Chain(centres + np.random.default_rng(0).normal(size=(8000, 2)), init=np.arange(8000) % 100, rng=0)
+    chain.warm_up(16)
+    assert chain.step(20).n_clusters.min() >= 90
+    (local,) = chain.sampler.plan.local_sweeps
+    assert local.sweep.moves > 0 and local.sweep.scored / local.sweep.visits < 15
+
+
+def test_an_iteration_is_lengthened_only_where_mixing_is_slow():
+    def lengthening(x):
+        short, tuned = dpfast.Chain(x, rng=0), dpfast.Chain(x, rng=0)
+        short.warm_up(64)
+        tuned.warm_up()
+        return tuned.sampler.tuning.rounds / short.sampler.tuning.rounds
+
+    assert lengthening(halves(200, 2, 20)[0]) < 3 < lengthening(np.random.default_rng(0).uniform(size=(400, 2)))
+
+
+@pytest.mark.parametrize("memory", [0, 0.9, 0.99])
+def test_the_correlation_time_of_an_autoregression(memory):
+    trace = signal.lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=100_000))
+    assert 0.8 < correlation_time(trace) * (1 - memory) / (1 + memory) < 2.5

@@ -26,6 +26,10 @@ LOCAL_ROUNDS = 4  # between sweeps over all the clusters, which renew the region
 EAGER_ROUNDS, EAGER_SWEEPS = 3, 3
 FEWEST_SCANS = 3
 SCAN_NS = 80  # for each row of a guided split's pilot, in all its scans
+LEAST_RISE = 5  # nats, below which the log joint has not risen
+CONDENSING, GROWING = 0.8, 1.1  # changes in the number of clusters over a round that show a climb unfinished
+ROWS_A_SCAN = 500  # larger clusters take more scans to come apart
+MOST_PILOT_ROWS, PILOT_SHARE = 4096, 1 / 32
 ROUND_NS = 40_000  # Python's part of a round
 
 
@@ -47,7 +51,7 @@ class Climb:
         for step in range(MAX_FITTING_STEPS):
             self._step_others()
             if step % 4 == 3:
-                if (now := self.state.log_joint()) < before + 5:
+                if (now := self.state.log_joint()) < before + LEAST_RISE:
                     return
                 before = now
 
@@ -66,19 +70,21 @@ class Climb:
             many = state.n_clusters >= LOCAL_CLUSTERS
             chances = np.full(state.n_rows, ALWAYS, np.uint8)
             self.local = LocalGibbs(Regions(state.labels()), chances) if many else None
-        move, sweep = (self.local, self.local.sweep) if self.local and is_local else (self.sweep, self.sweep)
+        local = self.local if is_local else None
+        sweep = local.sweep if local else self.sweep
         before = effort.sweep_ns(sweep, costs)
-        move(state)
-        self.rounds, self.work = self.rounds + 1, self.work + effort.sweep_ns(sweep, costs) - before + ROUND_NS
+        (local or sweep)(state)
+        self.rounds += 1
+        self.work += effort.sweep_ns(sweep, costs) - before + ROUND_NS
 
     def split_and_merge(self, favour: float = 0.0) -> None:
         """Offer each cluster a merge and a split. `favour` is a bonus in nats for having one cluster more."""
         problem, costs = self.problem, self.problem.model.costs
         # Groups that overlap come apart only after many scans of many rows: take those where they are cheap.
         rows_each = problem.n_rows / max(1, n_major(self.state) / 4)
-        scans = FEWEST_SCANS + int(min(1 + rows_each / 500, SCAN_NS / costs.score))
+        scans = FEWEST_SCANS + int(min(1 + rows_each / ROWS_A_SCAN, SCAN_NS / costs.score))
         guide = proposer(problem.n_rows, problem.model.dimension, scans)
-        guide.pilot, guide.favour = max(guide.pilot, min(int(rows_each) // 32, 4096)), favour
+        guide.pilot, guide.favour = max(guide.pilot, min(int(PILOT_SHARE * rows_each), MOST_PILOT_ROWS)), favour
         Search(guide)(self.state)
         self.work += effort.proposals_ns(guide, costs)
 
@@ -102,11 +108,12 @@ class Climb:
             self.relax()
             self.split_and_merge()
             log_joint = state.log_joint()
-            rising = log_joint > best + 5 + 2 * math.sqrt(self.leaving.sum())
-            condensing = state.n_clusters < 0.8 * before - 2
+            rising = log_joint > best + LEAST_RISE + 2 * math.sqrt(self.leaving.sum())
+            condensing = state.n_clusters < CONDENSING * before - 2
             waited = 0 if rising or condensing else waited + 1
             best = max(best, log_joint)
-            if waited >= patience or (self.work > most_work and state.n_clusters < 1.1 * before and not condensing):
+            is_steady = not condensing and state.n_clusters < GROWING * before
+            if waited >= patience or (self.work > most_work and is_steady):
                 break
         state.rebuild()
         return state

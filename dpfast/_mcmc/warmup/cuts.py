@@ -14,6 +14,7 @@ NORMAL_SHARE = 2 / np.pi  # of a normal sample's variance, that lies between its
 SHARE_ERROR = 1.3  # over √n: about four standard errors of that share
 FEWEST_ROWS, MOST_ROWS = 16, 4000  # of a cluster, that are looked at
 ROWS_A_COLUMN = 10  # the least with which a covariance is good enough to whiten by
+FLAT_DIRECTIONS, KURTOSIS_STEPS = 3, 12  # the steps converge cubically
 MOST_VALUES = 2**21
 
 
@@ -64,5 +65,10 @@ def _promising_directions(z: np.ndarray) -> np.ndarray:
     if not spanned.any():
         return whitening
     white = z @ whitening
-    flattest = np.linalg.eigh((white * np.sum(white**2, axis=1, keepdims=True)).T @ white)[1][:, 0]
+    flattest = np.linalg.eigh((white * np.sum(white**2, axis=1, keepdims=True)).T @ white)[1][:, :FLAT_DIRECTIONS]
+    # Those eigenvectors mix directions of like kurtosis. The fixed points of this step keep them apart (FastICA).
+    for _ in range(KURTOSIS_STEPS):
+        projected = white @ flattest
+        flattest = 3 * flattest - white.T @ (projected * projected * projected) / len(white)
+        flattest /= np.maximum(np.linalg.norm(flattest, axis=0), 1e-12)
     return np.column_stack([whitening[:, -1], whitening @ flattest])

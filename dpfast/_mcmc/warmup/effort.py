@@ -57,7 +57,8 @@ def proposals_ns(proposer: SplitMerge, costs: Costs) -> float:
 
 def redraw_ns(problem: Problem) -> float:
     """Return the cost of a step on one row's latent values."""
-    return VISIT_NS * (1 + problem.model.dimension) + 4 * problem.model.costs.score
+    costs = problem.model.costs
+    return VISIT_NS * (1 + problem.model.dimension) + 4 * costs.score + costs.redraw
 
 
 def imputation_ns(problem: Problem, state: State) -> float:

@@ -33,6 +33,8 @@ ITERATIONS_A_CLIMB = 150  # a climb may cost about as much as this many usual it
 ITERATIONS_OF_RETRIES = 120  # and further tries on small data, this many of the longest
 MOST_RETRIES = 12
 ROWS_A_RETRY = 20  # fewer rows have fewer modes
+PATIENCE = (10_000, 4), (200_000, 2), (math.inf, 1)  # rounds without a rise, by rows: more rows show a rise sooner
+FORCED = 1e9  # nats of favour, which no split falls short by
 RELAXING_SWEEPS = 4  # after forced splits, before they may be undone
 
 
@@ -85,8 +87,7 @@ class _Search:
                 # Too few rows may hide groups from both starts alike.
                 has_structure = n_major(state) > 1 or size > 100 * count
                 rivals_lose = before is not None and has_structure and n_major(state) <= 1.2 * n_major(carried)
-            if n_major(state) <= MOST_CUT_CLUSTERS:
-                state = self._try_cuts(part, state)
+            state = self._try_cuts(part, state)
             if size == fine:
                 state = self._try_fine_cells(part, state)
             # Groups that the family does not fit exactly take ever more clusters as the rows grow in number.
@@ -131,12 +132,17 @@ class _Search:
         return self._settle(Climb(part, part.state(cells(part, count, self.rng), self.rng), self.watch))
 
     def _try_cuts(self, part: Problem, state: State) -> State:
-        if (labels := cut_labels(part, state.labels(), self.rng)) is None:
-            return state
-        climb = Climb(part, part.state(labels, self.rng, state), self.watch)
-        climb.fit_hyperparameters()
-        climb.relax(RELAXING_SWEEPS)
-        return self._better(part, state, self._settle(climb))
+        """Cut the clusters that have two humps, and then the halves, for as long as that gives more clusters."""
+        while (count := n_major(state)) <= MOST_CUT_CLUSTERS:
+            if (labels := cut_labels(part, state.labels(), self.rng)) is None:
+                break
+            climb = Climb(part, part.state(labels, self.rng, state), self.watch)
+            climb.fit_hyperparameters()
+            climb.relax(RELAXING_SWEEPS)
+            state = self._better(part, state, self._settle(climb))
+            if n_major(state) <= count:
+                break
+        return state
 
     def _fine_cells_ns(self, size: int) -> float:
         costs = self.problem.model.costs
@@ -159,7 +165,7 @@ class _Search:
         """Halve every cluster, and let the hyperparameters follow before any halves may merge again."""
         climb = Climb(self.problem, self.problem.state(state.labels(), self.rng, state), self.watch)
         for _ in range(2):
-            climb.split_and_merge(favour=1e9)
+            climb.split_and_merge(favour=FORCED)
             climb.relax(RELAXING_SWEEPS)
         return self._settle(climb)
 
@@ -167,7 +173,7 @@ class _Search:
         n_rows = climb.problem.n_rows
         if climb.state.n_clusters > n_rows // 2:
             climb.sweep_rows()  # hyperparameters fitted to a cloud would hold it together: let it condense first
-        patience = 4 if n_rows < 10_000 else 2 if n_rows < 200_000 else 1
+        patience = next(rounds for rows, rounds in PATIENCE if n_rows < rows)
         iteration = max(effort.usual_iteration_ns(self.problem), effort.patient_iteration_ns(self.problem.n_rows))
         state = climb.settle(patience, ITERATIONS_A_CLIMB * iteration)
         self.work += climb.work

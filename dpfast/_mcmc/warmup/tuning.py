@@ -20,9 +20,12 @@ from dpfast.moves._parallel import URN_LARGE, URN_VISITS
 
 LEAST_ITERATIONS, MOST_ITERATIONS = 64, 2048
 MOST_PARTIAL_ITERATIONS = 256  # where an iteration sweeps only some regions, and the run is meant to be quick
+FIT_DEVIATIONS, ENTROPY_DEVIATIONS = 3, 1.5  # a rise between stretches beyond these is a drift; the entropy's is slower
+LEAST_ENTROPY_RISE = 0.01  # nats: less is one small cluster coming or going
 PILOT_ITERATIONS = 512  # of the shortest length, at first, to measure how slowly a chain mixes
 PILOT_CORRELATION_TIMES = 50  # a shorter pilot understates the correlation time
 PILOT_SHARE = 0.15  # of the work of a default run, at most
+LEAST_LENGTHENING = 3  # less would not repay the pilot
 BATCHES = 8
 DEFAULT_DRAWS = 1000
 WANTED_CORRELATION_TIME = 4  # iterations: four default chains then give an effective sample of 1,000
@@ -65,7 +68,8 @@ def _is_enough(chain: Sampler, done: int, iterations: int | None, stretches: lis
 def _drifts(before: Trace, last: Trace) -> bool:
     """Say whether the fit is still improving, or clusters that overlap are still gaining on the others."""
     fit, entropy = last.log_joint.mean() - before.log_joint.mean(), last.entropy.mean() - before.entropy.mean()
-    return bool(fit > 3 * last.log_joint.std() or entropy > max(0.01, 1.5 * last.entropy.std()))
+    fit_rises = fit > FIT_DEVIATIONS * last.log_joint.std()
+    return bool(fit_rises or entropy > max(LEAST_ENTROPY_RISE, ENTROPY_DEVIATIONS * last.entropy.std()))
 
 
 def _retune(chain: Sampler, plan: Plan | None) -> None:
@@ -136,15 +140,15 @@ def _lengthen_iterations(chain: Sampler, measured: shares.Measured) -> None:
     work *= 1 + shares.hyper_share(problem.n_rows) + shares.latent_share(problem, chain.state)
     work += effort.imputation_ns(problem, chain.state) / tuning.imputation_spacing
     most_factor = effort.patient_iteration_ns(problem.n_rows) / (tuning.rounds * work)
-    if most_factor < 3:  # too little to gain from a pilot
+    if most_factor < LEAST_LENGTHENING:
         return
     longest = PILOT_SHARE * DEFAULT_DRAWS * most_factor
     pilot = chain.step(int(min(PILOT_ITERATIONS, longest)))
     while True:
-        time, length = max(correlation_time(pilot.entropy), correlation_time(pilot.log_joint)), len(pilot.table)
+        chain.watch(chain.state)
+        time, length = max(map(correlation_time, (pilot.entropy, pilot.log_joint))), len(pilot.table)
         if length > PILOT_CORRELATION_TIMES * time or 2 * length > longest:
             break
-        chain.watch(chain.state)
         pilot = Trace.joined([pilot, chain.step(length)])
     _retune(chain, chain.plan)
     is_measured = length > PILOT_CORRELATION_TIMES * time
