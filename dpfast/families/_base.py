@@ -12,6 +12,7 @@ from dpfast._common.saved import Saved
 from dpfast._core import family as compiled
 from dpfast._data.column import Name
 from dpfast._data.table import Table
+from dpfast.families._describe import described
 from dpfast.families._roles import Axes, Costs, Factored, Hints, Kind, Marginal, Presentation, Rows, Statistics
 
 __all__ = [
@@ -69,8 +70,22 @@ class Model(Family, Statistics, Hints, Presentation):
     must give `kinds`, `encode`, `kernel` and `simulate`.
     """
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "__repr__" not in vars(cls):  # or `dataclass` would write one that lists every field
+            cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        return described(self.description, list(self.kinds), self.prior)
+
     def bind(self, table: Table) -> Model:
         return self
+
+    def hyperparameter_columns(self, hyper: np.ndarray) -> dict[str, tuple[Name, ...]]:
+        """For each of `hyperparameters(hyper)`, the columns along each of its axes; none if they are not columns."""
+        names = tuple(name for name, kind in self.kinds.items() if kind != "given")
+        named = self.hyperparameters(hyper)
+        return {name: names if set(draws.shape[1:]) == {len(names)} else () for name, draws in named.items()}
 
     @property
     def given(self) -> tuple[Name, ...]:

@@ -229,6 +229,12 @@ class ColumnsModel(Model):
     def unwrapped(self, name: Name, draws: np.ndarray) -> np.ndarray:
         return next(block.model for block in self.blocks if name in block.modelled).unwrapped(name, draws)
 
+    def __repr__(self) -> str:
+        return "\n".join(repr(block.model) for block in self.blocks)
+
+    def hyperparameter_columns(self, hyper: np.ndarray) -> dict[str, tuple[Name, ...]]:
+        return self._flat([block.model.hyperparameter_columns(part) for block, part in self._split(hyper, "n_hyper")])
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return self._flat([block.model.hyperparameters(part) for block, part in self._split(hyper, "n_hyper")])
 

@@ -76,6 +76,10 @@ class CompiledFamily(Model):
     def kinds(self) -> dict[Name, Kind]:
         return dict.fromkeys(self.names, self.kind)
 
+    @property
+    def prior(self) -> dict[str, Any]:
+        return self._settings
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         settings = enumerate(self._settings.items())
         return {name: hyper[:, at] for at, (name, value) in settings if isinstance(value, Prior)}

@@ -157,6 +157,9 @@ class CustomModel(Model):
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
         return _unpacked(drawn[:, HEADER:], self.shapes)
 
+    def hyperparameter_columns(self, hyper: np.ndarray) -> dict[str, tuple[Name, ...]]:
+        return dict.fromkeys(self.shared_shapes, ())  # their axes are the user's own
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return _unpacked(hyper, self.shared_shapes)
 

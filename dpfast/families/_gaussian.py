@@ -246,6 +246,11 @@ class GaussianModel(Model):
             text += f", in the {self.space.rank} dimensions that they span"
         return text + self.rounding.note
 
+    @property
+    def prior(self) -> dict[str, Any]:
+        dof = self.dof if self.dof == self.most_dof else f"learned, from {self.dof:g} to {self.most_dof:g}"
+        return {"mean": self.mean, "kappa": self.kappa, "dof": dof, "scale": self.scale}
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         d, named = self.space.rank, {}
         if isinstance(self.kappa, Prior):

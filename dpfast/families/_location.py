@@ -103,6 +103,8 @@ class GaussianLocationModel(IndependentModel):
     pareto_shape: float = 0.5
     pareto_start: float = 2.0
 
+    prior_fields = ("variance", "mean", "mean_variance")
+
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> location.Location:
         mean, mean_prior = self._standard_mean()
         gamma = (self.variance_shape, self.variance_rate, CEILING, self.scale_floor)

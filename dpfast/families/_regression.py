@@ -137,6 +137,8 @@ class RegressionModel(Model):
     scale_mean: float = 1.0
     scale_floor: float = 1e-12
 
+    prior_fields = ("kappa", "dof", "scale")
+
     @property
     def response(self) -> Name:
         return self.names[self.columns[-1]]

@@ -180,6 +180,8 @@ class Hints:
 class Presentation:
     """The names and units in which results are shown."""
 
+    prior_fields: ClassVar[tuple[str, ...]] = ()  # those that `prior` shows
+
     @property
     def description(self) -> str:
         """The model in a line of plain text."""
@@ -210,3 +212,8 @@ class Presentation:
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         """Name what is learned in the kernel's hyperparameters, a row for each draw, in the user's units."""
         return {}
+
+    @property
+    def prior(self) -> dict[str, Any]:
+        """Each hyperparameter's value or prior, or a tuple with each column's. None is a prior that suits the data."""
+        return {name: getattr(self, name) for name in self.prior_fields}

@@ -108,6 +108,11 @@ class ScalarModel(Model):
     def parameter_axes(self) -> Axes:
         return {self.parameter_name: (self.names,)} if self.parameter_name else {}
 
+    @property
+    def prior(self) -> dict[str, Any]:
+        step = len(self.hyper_names)
+        return {name: self.hyper[at::step] for at, name in enumerate(self.hyper_names)}
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         step = len(self.hyper_names)
         return {

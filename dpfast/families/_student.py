@@ -87,6 +87,10 @@ class StudentTModel(GaussianModel):
     def factored_parameters(self, drawn: np.ndarray) -> dict[str, Any]:
         return super().factored_parameters(drawn) | {"df": drawn[:, -2]}
 
+    @property
+    def prior(self) -> dict[str, Any]:
+        return super().prior | {"df": self.df}
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         named = super().hyperparameters(hyper[:, :-1])
         if isinstance(self.df, Gamma):
