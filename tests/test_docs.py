@@ -1,7 +1,9 @@
-"""The manual: its code runs, its links lead somewhere, and its API page is current."""
+"""The manual: its code runs, its links lead somewhere, and its site is complete."""
 
+import importlib
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -12,7 +14,9 @@ from matplotlib import pyplot
 import dpfast
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SUBMODULES = "families", "priors", "moves", "partitions", "plot", "random", "sklearn"
+PUBLIC_MODULES = ["dpfast", *(f"dpfast.{name}" for name in SUBMODULES)]
 
 
 @pytest.fixture
@@ -49,13 +53,28 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\]\(docs/([\w-]+\.md)\) \|", PAGES[0].read_text("utf-8"))) == {p.name for p in PAGES[1:]}
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The manual as `./run docs` builds it. MkDocs is strict, so a warning fails the build."""
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", folder]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return folder
 
 
-def test_the_api_page_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
-    assert page == (ROOT / "docs" / "api.md").read_text("utf-8"), "run python docs/make_api.py"
+def test_the_navigation_lists_every_page(site):
+    navigation = re.search(r"<nav [\s\S]*?</nav>", (site / "index.html").read_text("utf-8"))[0]
+    for page in PAGES[1:]:
+        assert f'href="{page.relative_to(ROOT / "docs").with_suffix(".html").as_posix()}"' in navigation
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_the_reference_describes_every_public_name(site, module):
+    described = set(re.findall(r'<h\d id="([\w.]+)"', (site / "api.html").read_text("utf-8")))
+    for name in importlib.import_module(module).__all__:
+        at_the_top = getattr(dpfast, name, None) is getattr(sys.modules[module], name)
+        assert f"{'dpfast' if at_the_top else module}.{name}" in described
 
 
 def run_example(name, monkeypatch, *arguments):

@@ -1,0 +1,49 @@
+# `./run docs` builds the manual in site/. docs/hooks.py adds the home page, and any page that `nav` leaves out.
+site_name: dpfast
+strict: true
+use_directory_urls: false  # so that the site can be read from disk
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/hooks.py]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 3
+
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight: {noclasses: true}
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warnings: false}  # a type is given once, in the docstring or in the signature
+            extensions: [docs/hooks.py:ForUsers]
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: alphabetical
+            merge_init_into_class: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Getting started: [install.md, quickstart.md, tables.md]
+  - Models: [models.md, dirichlet-process.md, extending.md, embedding.md]
+  - Results: [results.md, groups.md, diagnostics.md, saving.md]
+  - Other ways to fit: [inference.md, scale.md]
+  - Reference: [api.md, algorithms.md, performance.md, contributing.md, CHANGELOG.md]
