@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Multinomial(Family):
     ----------
     concentration : number or `priors.Gamma`
         That of each column. By default it is learned, and is the mean of concentrations that are in proportion
-        to the columns' totals.
+        to the square roots of the columns' totals.
     """
 
     concentration: Setting | None = None
@@ -45,7 +45,10 @@ class Multinomial(Family):
             return MultinomialModel(table.names, (self.concentration,), np.ones(1), matrix.nnz / n)
         counts = np.bincount(matrix.indices, np.nan_to_num(matrix.data), d) + 0.5
         prior = Gamma(0.5, 0.05 / counts.mean(), upper=MAX_TOTAL / d)  # vague, for the reason that `Categorical` gives
-        return MultinomialModel(table.names, (prior,), counts / counts.mean(), matrix.nnz / n)
+        # In proportion to the totals themselves, the prior would fit their noise. A huge concentration, under which
+        # all clusters are alike, would then beat true groups of short rows.
+        weights = np.sqrt(counts)
+        return MultinomialModel(table.names, (prior,), weights / weights.mean(), matrix.nnz / n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,8 @@ class MultinomialModel(ScalarModel):
     kind = "count"
     parameter_name = "probabilities"
 
-    weights: np.ndarray
+    # They follow from the data and `hyper`, by a rule that has changed, so a checkpoint's own need not match.
+    weights: np.ndarray = field(compare=False)
     entries: float
 
     def encode(self, table: Table) -> Any:
