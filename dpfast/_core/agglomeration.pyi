@@ -10,14 +10,4 @@ class AverageLinkage(Agglomeration):
 
 class WardLinkage(AverageLinkage): ...
 
-class BorderLinkage(Agglomeration):
-    def __init__(
-        self,
-        log_scores: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        confusion: np.ndarray,
-        dispute: np.ndarray,
-    ) -> None: ...
-
 def levels_of_pairs(pairs: np.ndarray, levels: np.ndarray, diagonal: float) -> np.ndarray: ...

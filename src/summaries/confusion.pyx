@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from libc.math cimport exp
+from libc.math cimport exp, log
 
 cdef double LOG_NEGLIGIBLE = -12  # a chance this far below a row's best is taken as zero
 
 
 def chances(const double[:, ::1] log_scores not None):
-    """Exponentiate each row of finite scores, and scale it to sum to 1."""
+    """Exponentiate each row of finite scores, and scale it to sum to 1. Return those and the log of each sum."""
     cdef Py_ssize_t i, k, count = log_scores.shape[1]
-    result = np.zeros((log_scores.shape[0], count))
+    result, log_totals = np.zeros((log_scores.shape[0], count)), np.zeros(log_scores.shape[0])
     cdef double[:, ::1] out = result
+    cdef double[::1] log_total = log_totals
     cdef double best, total
     with nogil:
         for i in range(log_scores.shape[0] if count else 0):
@@ -22,10 +23,10 @@ def chances(const double[:, ::1] log_scores not None):
                 if log_scores[i, k] - best > LOG_NEGLIGIBLE:
                     out[i, k] = exp(log_scores[i, k] - best)
                     total += out[i, k]
-            total = 1 / total
+            log_total[i], total = best + log(total), 1 / total
             for k in range(count):
                 out[i, k] *= total
-    return result
+    return result, log_totals
 
 
 def products(const double[:, ::1] values not None, const double[::1] weights not None):

@@ -22,6 +22,20 @@ class Consensus(NamedTuple):
     heights: np.ndarray  # of the steps
     is_outlier: np.ndarray  # for each row of the probe
 
+    def after(self, n_joins: int) -> np.ndarray:
+        """Number the sets that the tree's first steps make, for each of `clusters`."""
+        sets = np.arange(len(self.pairs) + 1)
+        for a, b in self.pairs[:n_joins][::-1]:
+            sets[b] = sets[a]
+        return np.unique(sets, return_inverse=True)[1][self.component_of]
+
+    def only(self, is_kept: np.ndarray) -> Consensus:
+        """Leave out the other components. Those that are kept join at the same heights as before."""
+        kept = is_kept[self.component_of]
+        pairs, heights = _pruned(agglomeration.levels_of_pairs(self.pairs, self.heights, 0), np.flatnonzero(is_kept))
+        component_of = (np.cumsum(is_kept) - 1)[self.component_of[kept]]
+        return self._replace(clusters=self.clusters[kept], component_of=component_of, pairs=pairs, heights=heights)
+
 
 def consensus(draws: Sequence[Draw]) -> Consensus:
     """Take the most typical draw's clusters, and join them at the heights at which most draws join their matches."""
@@ -36,7 +50,8 @@ def consensus(draws: Sequence[Draw]) -> Consensus:
     is_outlier = np.mean([draw.groups[draw.labels] < 0 for draw in draws], axis=0) > 0.5
     is_outlying = np.bincount(typical.labels, is_outlier) > np.bincount(typical.labels) / 2
     is_outlying |= is_too_small(np.bincount(groups, typical.sizes))[groups]
-    is_outlying[typical.sizes.argmax()] &= not is_outlying.all()
+    if is_outlying.all():
+        is_outlying[typical.sizes.argmax()] = False
     kept = np.flatnonzero(~is_outlying)
     sizes, groups, heights = typical.sizes[kept], groups[kept], heights[np.ix_(kept, kept)]
 
@@ -46,7 +61,7 @@ def consensus(draws: Sequence[Draw]) -> Consensus:
     component_of = distances.argmin(axis=1)
     component_of[leaders] = np.arange(len(leaders))
     order = np.argsort(-np.bincount(component_of, sizes), kind="stable")
-    tree = _average_linkage(heights[np.ix_(leaders[order], leaders[order])], np.ones(len(leaders)))
+    tree = _pruned(heights, leaders[order])
     return Consensus(typical.clusters[kept], np.argsort(order)[component_of], typical.weights, *tree, is_outlier)
 
 
@@ -75,6 +90,7 @@ def _leaders(same: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> np.ndar
     return np.union1d(largest_of_component[~is_too_small(totals)], largest_of_group)
 
 
-def _average_linkage(separations: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pairs, closeness = agglomeration.AverageLinkage(separations, sizes).run()
+def _pruned(heights: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the steps of a tree over some of its leaves, given the height at which each pair is joined."""
+    pairs, closeness = agglomeration.AverageLinkage(heights[np.ix_(leaves, leaves)], np.ones(len(leaves))).run()
     return pairs, -closeness

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from dpfast._core import agglomeration, confusion
+from dpfast._core import agglomeration, borders, confusion
 from dpfast._results.groups.probe import Probe
 
-LEAST_CLOSENESS = 0.2  # at which two sets of components are one group
-CUT = 0.5  # the separation up to which components are one group
+LEAST_CLOSENESS = 0.1  # within a group. Two equal normals have that 2.9 deviations apart, and 0.01 at 4.
+CUT = agglomeration.separation(0)  # the same on the scale of the tree
 ENOUGH_ROWS = 20  # to be a group in any table
 LEAST_SHARE = 1 / 30  # of the size of a typical row's group, for fewer rows than that to be one
 MOST_SCATTER = 0.15  # of the largest group's size: anything larger that surrounds the other groups is one itself
@@ -49,13 +49,16 @@ class Draw:
         self.sizes = probe.mixtures.sizes[self.clusters]
         self.weights = probe.weights * (self.sizes / self.sizes.sum() / probe.masses[self.clusters])[self.labels]
         scores = probe.log_scores(self.clusters)
-        self.chances = confusion.chances(scores)
+        self.chances, log_densities = confusion.chances(scores)
         self.confused = confused = confusion.products(self.chances, self.weights)
         disputed = self._disputed(panel[panel != snapshot])
-        if (completed := probe.completed_scores(self.clusters, self.labels)) is not None:
-            scores, confused = completed, confusion.products(confusion.chances(completed), self.weights)
-        is_diffuse = self._is_diffuse(scores)
-        pairs, closeness = agglomeration.BorderLinkage(scores, self.labels, self.weights, confused, disputed).run()
+        if probe.complete(scores, self.clusters, self.labels):
+            chances, log_densities = confusion.chances(scores)
+            confused = confusion.products(chances, self.weights)
+        # A diffuse component has no place of its own: it fits all the rows about as well as those that it holds.
+        is_diffuse = self.weights @ scores > self._means(scores[np.arange(len(scores)), self.labels]) - DIFFUSE_NATS
+        levels = self._means(log_densities)
+        pairs, closeness = borders.BorderLinkage(scores, self.labels, self.weights, confused, disputed, levels).run()
         heights = np.array([agglomeration.separation(gap) for gap in np.log(LEAST_CLOSENESS) - closeness])
         self.separations = agglomeration.levels_of_pairs(pairs, heights, 0)
         self.groups = _reported(classes(self.separations <= CUT), self.sizes, is_diffuse)
@@ -65,25 +68,25 @@ class Draw:
         sums = confusion.totals(self.chances, other.weights, other.labels[np.newaxis], len(other.sizes))
         return nearest_profiles(sums / sums.sum(axis=1, keepdims=True), self.confused)
 
-    def _is_diffuse(self, scores: np.ndarray) -> np.ndarray:
-        """Say which components have no place of their own: they fit all the rows about as well as those they hold."""
-        own = np.bincount(self.labels, self.weights * scores[np.arange(len(scores)), self.labels])
-        return self.weights @ scores > own / np.bincount(self.labels, self.weights) - DIFFUSE_NATS
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.labels, self.weights * values) / np.bincount(self.labels, self.weights)
 
     def _disputed(self, panel: np.ndarray) -> np.ndarray:
         """Return how much more often other snapshots put a row of one component with a row of another than this does.
 
         Pick a row, and then a row of its cluster. Where the snapshots agree, the two rows' components differ only
-        through confusion.
+        through confusion. For each pair the most dissenting quarter of the snapshots is left out, so that one chain
+        of four cannot join what the others keep apart.
         """
         if not len(panel):
             return np.zeros_like(self.confused)
         mixtures = self._probe.mixtures
         counts = mixtures.counts[panel]
-        ends = counts.cumsum()
-        labels = self._probe.labels[panel] + (ends - counts - mixtures.starts[panel])[:, np.newaxis]
-        shared = confusion.totals(self.chances, self.weights, labels, ends[-1])
-        return np.maximum(_companions(shared) / len(panel) - _companions(self.confused), 0)
+        starts = counts.cumsum() - counts
+        labels = self._probe.labels[panel] + (starts - mixtures.starts[panel])[:, np.newaxis]
+        shared = confusion.totals(self.chances, self.weights, labels, counts.sum())
+        each = np.sort([_companions(part) for part in np.split(shared, starts[1:])], axis=0)
+        return np.maximum(each[: len(panel) - round(len(panel) / 4)].mean(axis=0) - _companions(self.confused), 0)
 
 
 def _reported(groups: np.ndarray, sizes: np.ndarray, is_diffuse: np.ndarray) -> np.ndarray:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpfast._core import confusion
 from dpfast._results.groups.consensus import Consensus, consensus
 from dpfast._results.groups.draw import CUT, Draw
-from dpfast._results.groups.ownership import Grouping, ownership
+from dpfast._results.groups.ownership import Grouping, is_lasting, ownership
 from dpfast._results.groups.probe import Probe
 from dpfast._results.mixtures import Mixtures, spread
 from dpfast.families._base import Rows
@@ -42,18 +41,20 @@ class GroupFinder:
         self._own_groups: dict[int, np.ndarray] = {}
 
     def components(self) -> Grouping:
-        return self._after(0)
+        return self._components[1]
 
     def groups(self, k: int | None = None) -> Grouping:
         """Return the groups, or exactly `k` of them."""
-        heights = self._consensus.heights
-        n_components = len(heights) + 1
-        if k is not None and k > n_components:
-            raise ValueError(f"k must be at most {n_components}, the number of components, not {k}")
-        return self._after(int(np.count_nonzero(heights <= CUT)) if k is None else n_components - k)
+        if k is None:
+            return ownership(self._probe, self._consensus, int(np.count_nonzero(self._consensus.heights <= CUT)))
+        found, components = self._components
+        if k > components.n_groups:
+            raise ValueError(f"k must be at most {components.n_groups}, the number of components, not {k}")
+        return ownership(self._probe, found, components.n_groups - k)
 
     def tree(self) -> JoinTree:
-        pairs, heights = self._consensus.pairs, self._consensus.heights
+        found, _ = self._components
+        pairs, heights = found.pairs, found.heights
         count = len(heights) + 1
         nodes, leaves, linkage = np.arange(count), np.ones(count), np.empty((count - 1, 4))
         for step, (a, b) in enumerate(pairs):
@@ -61,10 +62,6 @@ class GroupFinder:
             linkage[step] = nodes[a], nodes[b], heights[step], leaves[a]
             nodes[a] = count + step
         return JoinTree(linkage, CUT)
-
-    def counts(self) -> np.ndarray:
-        """Return the number of groups in each snapshot."""
-        return np.array([self.own_groups(snapshot).max() + 1 for snapshot in range(len(self._mixtures))])
 
     def own_groups(self, snapshot: int) -> np.ndarray:
         """Number one snapshot's own groups from 0, for each of its clusters. Outliers and empty clusters get -1."""
@@ -82,18 +79,18 @@ class GroupFinder:
     @cached_property
     def _consensus(self) -> Consensus:
         mixtures = self._mixtures
-        cost = len(self._probe.weights) * mixtures.counts.mean() * (mixtures.model.costs.score + JOIN_NANOSECONDS)
+        costs = mixtures.model.costs
+        cost = len(self._probe.weights) * mixtures.counts.mean() * (costs.score + costs.integrate + JOIN_NANOSECONDS)
         count = MOST_VOTERS if MOST_VOTERS * cost <= EFFORT_NANOSECONDS else FEWEST_VOTERS
         voters = np.unique(spread(len(mixtures), count))
         return consensus([self._draw(snapshot) for snapshot in voters.tolist()])
 
     @cached_property
-    def _chances(self) -> np.ndarray:
-        return confusion.chances(self._probe.log_scores(self._consensus.clusters))
-
-    def _after(self, n_joins: int) -> Grouping:
+    def _components(self) -> tuple[Consensus, Grouping]:
+        """The consensus without its passing components, and how the clusters make up the others."""
         found = self._consensus
-        sets = np.arange(len(found.heights) + 1)
-        for a, b in found.pairs[:n_joins][::-1]:
-            sets[b] = sets[a]
-        return ownership(self._probe, found, self._chances, np.unique(sets, return_inverse=True)[1][found.component_of])
+        grouping = ownership(self._probe, found, 0)
+        while not (is_kept := is_lasting(self._probe, grouping)).all():
+            found = found.only(is_kept)
+            grouping = ownership(self._probe, found, 0)
+        return found, grouping

@@ -10,8 +10,10 @@ from dpfast._core import confusion
 from dpfast._results.groups.consensus import Consensus
 from dpfast._results.groups.draw import nearest_profiles
 from dpfast._results.groups.probe import Probe
-from dpfast._results.matching import PURE, SIZEABLE
+from dpfast._results.matching import PURE, SIZEABLE, Matching
 from dpfast._results.mixtures import CHUNK_CELLS
+
+STEADY_RATIO = 3  # between the ends of a 90% interval for a size: a passing component's reaches down to nothing
 
 
 class Grouping(NamedTuple):
@@ -23,15 +25,15 @@ class Grouping(NamedTuple):
     outlying: np.ndarray  # whether it holds outliers; its owner is then only the nearest group
 
 
-def ownership(probe: Probe, consensus: Consensus, chances: np.ndarray, group_of: np.ndarray) -> Grouping:
-    """Relate all clusters to the groups that `group_of` makes of the consensus's, given the rows' chances of those."""
-    mixtures = probe.mixtures
-    group_of = np.argsort(np.argsort(-np.bincount(group_of, mixtures.sizes[consensus.clusters]), kind="stable"))[
-        group_of
-    ]
+def ownership(probe: Probe, consensus: Consensus, n_joins: int) -> Grouping:
+    """Relate every snapshot's clusters to the sets that the first steps of the consensus's tree make."""
+    mixtures, sets = probe.mixtures, consensus.after(n_joins)
+    ranks = np.argsort(np.argsort(-np.bincount(sets, mixtures.sizes[consensus.clusters]), kind="stable"))
+    group_of = ranks[sets]
     sizes = np.bincount(group_of, mixtures.sizes[consensus.clusters])
     order = np.argsort(group_of, kind="stable")
-    chances = np.add.reduceat(chances.take(order, axis=1), np.searchsorted(group_of[order], range(len(sizes))), axis=1)
+    chances, _ = confusion.chances(probe.log_scores(consensus.clusters[order]))
+    chances = np.add.reduceat(chances, np.searchsorted(group_of[order], range(len(sizes))), axis=1)
     confused = confusion.products(chances, consensus.weights)
     sureness = confused.diagonal() / confused.sum(axis=1).clip(np.finfo(float).tiny)
 
@@ -56,6 +58,21 @@ def ownership(probe: Probe, consensus: Consensus, chances: np.ndarray, group_of:
     owners[consensus.clusters], outlying[consensus.clusters] = group_of, False
     pooled[consensus.clusters] = True
     return Grouping(owners, len(sizes), pooled & ~outlying & (probe.masses > 0), outlying)
+
+
+def is_lasting(probe: Probe, grouping: Grouping) -> np.ndarray:
+    """Say which groups are the likeliest for some row or, though hidden under others, keep their size in the draws."""
+    mixtures, n_groups, n_rows = probe.mixtures, grouping.n_groups, len(probe.weights)
+    ballots = np.where(grouping.outlying, n_groups, grouping.owners)
+    votes = np.bincount(
+        (ballots[probe.labels] + (n_groups + 1) * np.arange(n_rows)).ravel(), None, n_rows * (n_groups + 1)
+    )
+    wins = np.bincount(votes.reshape(n_rows, -1).argmax(axis=1), minlength=n_groups)[:n_groups]
+    sizes = Matching(grouping.owners, grouping.pooled, n_groups).sizes(mixtures, grouping.pooled)
+    least, most = np.quantile(sizes, [0.05, 0.95], axis=0)
+    is_lasting = (wins > 0) | (most < STEADY_RATIO * least) & (len(mixtures) > 1)
+    is_lasting[0] = True
+    return is_lasting
 
 
 def _profiles(probe: Probe, chances: np.ndarray, snapshots: slice, part: slice) -> np.ndarray:

@@ -43,13 +43,13 @@ class Probe:
         """Return log(weight × predictive density) of the rows under some clusters of one snapshot."""
         return self._log_scores(self._kernel, clusters)
 
-    def completed_scores(self, clusters: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
-        """Return `log_scores` with each row's missing cells drawn from `clusters[labels]`; None if there are none.
+    def complete(self, scores: np.ndarray, clusters: np.ndarray, labels: np.ndarray) -> bool:
+        """Draw missing cells from `clusters[labels]`, and score those rows again in place. Say if there were any.
 
         A row with few cells fits many components, however far apart they are. Completed, it says where they lie.
         """
         if not len(self._incomplete):
-            return None
+            return False
         mixtures, rng = self.mixtures, np.random.default_rng(0)
         model, schema, holed = mixtures.model, mixtures.schema, take(self.rows, self._incomplete)
         try:
@@ -58,17 +58,16 @@ class Probe:
             filled = model.encode(schema.match(schema.build(columns), optional=unread))
         except (TypeError, NotImplementedError, ValueError):
             # The family cannot draw cells, or under a wild prior drew some beyond the range that it reads.
-            return None
-        scores = self.log_scores(clusters)
+            return False
         scores[self._incomplete] = self._log_scores(model.kernel(filled), clusters)
-        return scores
+        return True
 
     def _log_scores(self, kernel: Family, clusters: np.ndarray) -> np.ndarray:
         mixtures = self.mixtures
         kernel.set_hyper(mixtures.hypers[mixtures.mixture_of[clusters[0]]])
         scores = mixture.log_scores(kernel, mixtures.clusters[clusters])
         kernel.check()
-        scores.clip(None, -LEAST_SCORE, out=scores)
+        np.minimum(scores, -LEAST_SCORE, out=scores)
         np.fmax(scores, LEAST_SCORE, out=scores)
         scores += np.log(mixtures.weights[clusters].clip(np.finfo(float).tiny))
         return scores
