@@ -22,29 +22,35 @@ from dpfast._results.convergence import ConvergenceWarning
 from dpfast._results.posterior import Posterior
 from dpfast._sample import load, sample
 from dpfast.families import (
+    BetaBinomial,
     Binomial,
     Categorical,
     Columns,
     DiagonalGaussian,
+    DirichletMultinomial,
     Exponential,
     Gaussian,
     GaussianLocation,
     Multinomial,
+    NegativeBinomial,
     Poisson,
     Regression,
     StudentT,
+    VonMises,
 )
 from dpfast.families._compiled import get_include
 from dpfast.processes import DirichletProcess, FiniteDirichlet, MixtureOfFinite, PitmanYor
 
 __all__ = [
     "Approximation",
+    "BetaBinomial",
     "Binomial",
     "Categorical",
     "Chain",
     "Columns",
     "ConvergenceWarning",
     "DiagonalGaussian",
+    "DirichletMultinomial",
     "DirichletProcess",
     "Evidence",
     "Exponential",
@@ -53,12 +59,14 @@ __all__ = [
     "GaussianLocation",
     "MixtureOfFinite",
     "Multinomial",
+    "NegativeBinomial",
     "PitmanYor",
     "Poisson",
     "Posterior",
     "Propagation",
     "Regression",
     "StudentT",
+    "VonMises",
     "expectation_propagation",
     "get_include",
     "load",

@@ -38,6 +38,7 @@ def find(problem: Problem, rng: np.random.Generator, watch: Callable[[State], No
     n = problem.n_rows
     count = int(min(n, 1 + math.isqrt(n), MAX_CELLS, problem.process.max_clusters))
     state = best = problem.state(cells(problem, count, rng), rng)
+    by_row = state.prior.by_row  # the states made below have the exchangeable prior
     judged, best_merit = problem.rows[rng.permutation(n)[:JUDGED_ROWS]], -math.inf
     for most in range(count, 0, -1):
         if state.n_clusters < most < count:
@@ -62,4 +63,4 @@ def find(problem: Problem, rng: np.random.Generator, watch: Callable[[State], No
         kernel.set_hyper(state.family.get_hyper())
         kept, labels = np.unique(labels, return_inverse=True)
         state = State(kernel, problem.process, (state.alpha, state.sigma), labels, rng, clusters[kept])
-    return best
+    return problem.state(best.labels(), rng, best) if by_row else best
