@@ -43,6 +43,11 @@ plugins:
 nav:
   - Home: index.md
   - Getting started: [install.md, quickstart.md, tables.md]
+  - Recipes:
+      - Overview: recipes.md
+      - recipes/finding-groups.md
+      - recipes/latent-classes.md
+      - recipes/random-effects.md
   - Models: [models.md, dirichlet-process.md, extending.md, embedding.md]
   - Results: [results.md, groups.md, diagnostics.md, saving.md]
   - Other ways to fit: [inference.md, scale.md]

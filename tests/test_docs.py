@@ -6,15 +6,16 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
 
 import pytest
+import refresh
 from matplotlib import pyplot
 
 import dpfast
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = refresh.PAGES
+GUIDES_WITH_CODE = [p for p in PAGES if p.parent.name != "recipes" and refresh.BLOCK.search(p.read_text("utf-8"))]
 SUBMODULES = "families", "priors", "moves", "partitions", "plot", "random", "sklearn"
 PUBLIC_MODULES = ["dpfast", *(f"dpfast.{name}" for name in SUBMODULES)]
 
@@ -27,19 +28,19 @@ def elsewhere(tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-def blocks(page):
-    """Return a page's Python blocks, each padded so that a traceback gives the page's own line numbers."""
-    text = page.read_text("utf-8")
-    found = re.finditer(r'^```python(?! title="not run").*\n([\s\S]*?)^```', text, re.MULTILINE)
-    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in found]
-
-
 @pytest.mark.filterwarnings("error::dpfast.ConvergenceWarning")
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_the_code_runs(page, elsewhere, monkeypatch):
-    monkeypatch.setitem(sys.modules, "manual", module := ModuleType("manual"))  # dataclasses look their module up
-    for block in blocks(page):
-        exec(compile(block, page, "exec"), vars(module))
+@pytest.mark.parametrize("page", GUIDES_WITH_CODE, ids=lambda page: page.name)
+def test_the_code_runs(page, elsewhere):
+    refresh.run(page)
+
+
+def test_a_page_takes_the_output_of_its_code(tmp_path):
+    page = tmp_path / "page.md"
+    layout = (
+        '```python\nx = 2\n```\n```python title="not run"\nx = 3\n```\n```python\nprint(x)\n```\n\n```text\n{}```\n'
+    )
+    page.write_text(layout.format("old\noutput\n"))
+    assert refresh.run(page)[0] == layout.format("2\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
