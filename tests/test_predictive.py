@@ -66,7 +66,7 @@ def test_log_density_and_loo_equal_sums_over_all_partitions(name, process):
     exact = np.array([whole - log_evidence(case, process, np.delete(rows, row)) for row in rows])
     fits = runs(case.data, case.family, process)
     assert_agrees([fit.loo().pointwise for fit in fits], exact)
-    if not fits[0]._run.chains[0]._state.family.has_rounding:  # a new row is a point, and not an interval
+    if not fits[0]._run.chains[0].state.family.has_rounding:  # a new row is a point, and not an interval
         refits = runs(table.take(rows[1:]), fits[0].family, process)
         assert_agrees([fit.log_density(table.take([0])) for fit in refits], exact[:1])
 

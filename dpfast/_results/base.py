@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from dpfast._common import checks
-from dpfast._results import bands, response, simulation
+from dpfast._results import bands, curves, modes, response, simulation
 from dpfast._results import columns as _columns
 from dpfast._results.clustering import Clustering
 from dpfast._results.findings import Findings
+from dpfast._results.given import Given, read_given
 from dpfast._results.interval import Interval, checked_level
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows
 from dpfast._results.mixtures import MAX_CELLS, Mixtures
+from dpfast._results.random_mixture import MAX_COUNT, RandomMixture, random_mixtures
+from dpfast._results.row_parameters import fitted_rows, row_parameters
 from dpfast._results.summary import Summary, summarise
 from dpfast.families._base import Model
 from dpfast.partitions import Loss
@@ -87,7 +90,7 @@ class Answers:
         mixtures = self._mixtures
         return mixtures.log_density(mixtures.schema.match(x))
 
-    def density(self, x: Any, level: float = 0.95, columns: Any = None) -> Interval:
+    def density(self, x: Any, level: float = 0.95, columns: Any = None, given: Any = None) -> Interval:
         """Return the density at each row, with a pointwise credible band from draws of the random mixture.
 
         Parameters
@@ -96,14 +99,91 @@ class Answers:
         level : float
         columns : name, position or list of them, optional
             Give the marginal density of these columns.
+        given : dict, frame or series, optional
+            Give the density conditional on these values of other columns, which `x` then lacks. It has one row,
+            or one for each of `x`; or `x` has one row.
 
         Returns
         -------
         Interval
-            `mean`, the posterior predictive density, `lower` and `upper`; each of shape (m,).
+            `mean`, the posterior mean of the density, `lower` and `upper`; each of shape (m,). Without `given`,
+            the mean is the posterior predictive density.
         """
-        level = checked_level(level)
-        return bands.density(*_columns.marginal(self._mixtures, x, columns), level)
+        level, rows = checked_level(level), self._given(given)
+        if not rows.columns:
+            return bands.density(*_columns.marginal(self._mixtures, x, columns), level)
+        return self._band(curves.density(self._mixtures, x, columns, rows), level)
+
+    def cdf(self, x: Any, column: Any = None, given: Any = None, *, level: float = 0.95) -> Interval:
+        """Return the probability that a column is at most `x`, with a pointwise credible band.
+
+        Parameters
+        ----------
+        x : number or array
+        column : name or position
+            It may be left out if only one column is modelled and not given.
+        given : dict, frame or series, optional
+            Values of other columns: one row, or m rows for a curve. The remaining columns are integrated out.
+        level : float
+
+        Returns
+        -------
+        Interval
+            Of the shape to which `x` and (m,) broadcast.
+        """
+        return self._band(curves.cdf(self._mixtures, x, column, self._given(given)), level)
+
+    def quantile(self, q: Any, column: Any = None, given: Any = None, *, level: float = 0.95) -> Interval:
+        """Return the least value at which a column's CDF reaches `q`, with a pointwise credible band.
+
+        The arguments are those of `cdf`. So `q` of shape (k, 1), with m given rows, gives k curves of m points.
+        """
+        return self._band(curves.quantile(self._mixtures, q, column, self._given(given)), level)
+
+    def mean(self, column: Any = None, given: Any = None, *, level: float = 0.95) -> Interval:
+        """Return a column's mean for each given row, with a pointwise credible band. The arguments are as for `cdf`.
+
+        The band is for the regression curve. `predict_response` gives the wider interval for a new value.
+        """
+        return self._band(curves.mean(self._mixtures, column, self._given(given)), level)
+
+    def n_modes(self, column: Any = None, given: Any = None, *, least_mass: float = modes.LEAST_MASS) -> np.ndarray:
+        """Return draws of the number of peaks in one column's density.
+
+        Parameters
+        ----------
+        column, given
+            As for `cdf`, with one given row at most.
+        least_mass : float
+            A peak counts if it has this much probability above the valley that parts it from a higher one.
+
+        Returns
+        -------
+        ndarray of shape (draws,)
+            So ``np.bincount(draws) / len(draws)`` is the posterior.
+        """
+        least_mass, row = modes.checked_least_mass(least_mass), modes.one_row(self._given(given))
+        ((mixtures, _),) = self._strata(row)
+        return bands.n_modes(curves.column_question(mixtures, column, row, narrow=True), least_mass)
+
+    def mixtures(self, count: int, *, rng: Any = None) -> list[RandomMixture]:
+        """Draw the whole random mixture `count` times, for the posterior of any function of it.
+
+        Returns
+        -------
+        list of RandomMixture
+            Each has `weights`, `parameters`, `density`, `cdf`, `quantile`, `mean`, `modes` and `sample`.
+        """
+        return random_mixtures(self._mixtures, count, rng)
+
+    def _given(self, given: Any) -> Given:
+        return read_given(given, self._findings.problem.schema)
+
+    def _strata(self, given: Given) -> list[tuple[Mixtures, np.ndarray]]:
+        return [(self._mixtures, np.ones(given.n_rows, bool))]
+
+    def _band(self, curve: curves.Curve, level: float) -> Interval:
+        return bands.band(curve, self._strata(curve.question.given), checked_level(level))
 
     def predict_proba(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> np.ndarray:
         """Return the chance that each new row joins each cluster of ``clustering(loss, k=k)``, if it joins one.
@@ -126,13 +206,16 @@ class Answers:
         clustering = self.clustering(loss, k=k)
         return ScoredRows(clustering.mixtures, rows), clustering.matching
 
-    def predict_response(self, x: Any, level: float = 0.95) -> Interval:
-        """Predict the response of a `dpfast.Regression` from the other columns.
+    def predict_response(self, x: Any, level: float = 0.95, *, column: Any = None) -> Interval:
+        """Predict one column of new rows from their others.
 
         Parameters
         ----------
-        x : rows like the data's, with or without the response
+        x : rows like the data's, with or without that column
+            Where columns have names and the model is joint, any others that are absent are integrated out.
         level : float
+        column : name or position, optional
+            By default, the response of a `dpfast.Regression`, or else the one column that `x` lacks.
 
         Returns
         -------
@@ -140,10 +223,59 @@ class Answers:
             The `mean` of a new response, and the `lower` and `upper` ends of its predictive interval, noise
             included; each of shape (m,).
         """
-        return response.predict_response(self._mixtures, x, checked_level(level))
+        level, question = checked_level(level), response.response_question(self._mixtures, x, column)
+        return response.predict_response(question, self._strata(question.given), level)
+
+    def row_parameters(self, names: Any = None, *, level: float = 0.95) -> dict[str, Interval]:
+        """Estimate each fitted row's own parameters: those of the component that it is in, whichever that is.
+
+        These are shrinkage estimates, in which a row borrows strength from those that it may share a component with.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            Which of the family's parameters. By default, all.
+        level : float
+
+        Returns
+        -------
+        dict of Interval
+            Named and shaped as `Clustering.parameters` are, but with the row on the first axis.
+        """
+        return row_parameters(fitted_rows(self._findings), names, checked_level(level))
+
+    def replicate(self, count: int, *, rng: Any = None) -> list[Any]:
+        """Simulate whole data sets, each from one draw of the mixture. Use these for posterior predictive checks.
+
+        A statistic varies over them as it would over repeats of the study, doubt about the mixture included. For
+        single new rows, use `sample_predictive`.
+
+        Parameters
+        ----------
+        count : int
+        rng : seed or numpy.random.Generator, optional
+
+        Returns
+        -------
+        list of arrays, data frames or sparse matrices
+            Each is like the data, with the same covariates, trials and exposures in each row, and has no holes.
+        """
+        problem = self._findings.problem
+        most = min(MAX_COUNT, MAX_CELLS // (problem.n_rows * len(problem.schema.names)))
+        if not most:
+            raise ValueError(
+                f"replicate makes at most {MAX_CELLS:,} values: for fewer rows, use mixtures(1)[0].sample(n)"
+            )
+        made = simulation.replicates(
+            problem, self._mixtures, checks.integer(count, "count", 1, most), checks.generator(rng)
+        )
+        return [problem.schema.build(columns, fitted_rows=True) for columns in made]
 
     def sample_predictive(self, n: int = 1, *, rng: Any = None) -> Any:
-        """Draw new rows from the posterior predictive.
+        """Draw new rows from the posterior predictive, each from its own draw of the mixture.
+
+        Use them as single future rows. Together they average out the doubt about the mixture, so a statistic of them
+        varies far too little for a posterior predictive check: use `replicate` for that.
 
         What the family conditions on, such as covariates or numbers of trials, is resampled from the data.
 

@@ -14,7 +14,7 @@ from dpfast._results.mixtures import Mixtures
 from dpfast.families._base import Model, Rows
 
 
-def chosen_names(schema: Schema, columns: Any) -> tuple[Name, ...]:
+def chosen_names(schema: Schema, columns: Any, argument: str = "columns") -> tuple[Name, ...]:
     """Read `columns=`: names, or positions where they are not names."""
     names = []
     column: Any
@@ -27,9 +27,9 @@ def chosen_names(schema: Schema, columns: Any) -> tuple[Name, ...]:
         elif is_number and -len(schema.names) <= column < len(schema.names):
             names.append(schema.names[column])
         else:
-            raise ValueError(f"columns has {column!r}, and the data's columns are {listed(schema.names)}")
+            raise ValueError(f"{argument} has {column!r}, and the data's columns are {listed(schema.names)}")
     if not names or len(set(names)) < len(names):
-        raise ValueError(f"columns must name at least one column, and each once, not {columns!r}")
+        raise ValueError(f"{argument} must name at least one column, and each once, not {columns!r}")
     return tuple(names)
 
 
@@ -40,9 +40,14 @@ def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]
         return mixtures, schema.match(x)
     names = chosen_names(schema, columns)
     table = Schema(names, schema.named, False).match(x)
-    smaller = mixtures.model.marginal(names)
-    wanted = schema.names if smaller is None else tuple(smaller.model.kinds)
-    table = table.renamed(names, True, table.argument).padded(wanted)
+    return narrowed(mixtures, table.renamed(names, True, table.argument))
+
+
+def narrowed(mixtures: Mixtures, table: Table) -> tuple[Mixtures, Table]:
+    """Return mixtures of as few columns besides the table's as the family allows, and the table with those missing."""
+    smaller = mixtures.model.marginal(table.names)
+    wanted = mixtures.schema.names if smaller is None else tuple(smaller.model.kinds)
+    table = table.padded(wanted)
     if smaller is None:
         return mixtures, table
     statistics = smaller.statistics(np.concatenate([snapshot.statistics for snapshot in mixtures.snapshots]))

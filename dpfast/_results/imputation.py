@@ -209,7 +209,7 @@ def _summarise(
         if name in tallies:
             likeliest[name][rows] = tallies[name].add(rows, draws)
         else:
-            numbers[name][:, rows] = _estimates(draws, level, whole=kinds[name] == "count")
+            numbers[name][:, rows] = _estimates(model.unwrapped(name, draws), level, whole=kinds[name] == "count")
 
     data, mean, lower, upper = (
         fill({name: values.copy() for name, values in likeliest.items()} | {name: numbers[name][i] for name in numbers})

@@ -44,7 +44,9 @@ def snapshots_wanted(model: Model, n_rows: int, n_clusters: float, width: int) -
     fitting = max(FEWEST_WIDE_SNAPSHOTS, int(TABLE_BYTES / (8 * (n_clusters + 1) * width + SNAPSHOT_OVERHEAD_BYTES)))
     if n_rows <= TINY_ROWS:
         return fitting
-    cost = (n_clusters + 1) * (n_rows * (model.costs.score + SUM_NANOSECONDS) + model.costs.refresh)
+    cost = (n_clusters + 1) * (
+        n_rows * (model.costs.score + model.costs.integrate + SUM_NANOSECONDS) + model.costs.refresh
+    )
     return min(fitting, int(np.clip(EFFORT_NANOSECONDS / cost, FEWEST_SNAPSHOTS, MOST_SNAPSHOTS)))
 
 
@@ -141,7 +143,7 @@ class Mixtures:
         holes: list[bool] = []
         map_rows(lambda part: holes.append(isinstance(part, np.ndarray) and np.isnan(part.sum())), rows)
         costs = self.model.costs
-        return costs.score + SUM_NANOSECONDS + (costs.refresh if any(holes) else 0)
+        return costs.score + costs.integrate + SUM_NANOSECONDS + (costs.refresh if any(holes) else 0)
 
     def affordable(self, per_row: float, fewest: int, most: int, unseen: float = 2) -> int:
         """Return how many times to draw all of a snapshot's parameters, if each then costs `per_row` ns a row."""

@@ -1,4 +1,4 @@
-"""The predictive distribution of a regression's response."""
+"""The predictive distribution of one column, given a row's others."""
 
 from __future__ import annotations
 
@@ -6,35 +6,56 @@ from typing import Any
 
 import numpy as np
 
-from dpfast._core.quantiles import lower_quantiles
+from dpfast._data.column import Name
+from dpfast._results.conditional import Conditional, Question
+from dpfast._results.curves import one_column
+from dpfast._results.drawn import Drawn
+from dpfast._results.given import Given, columns_of, labels_of, read_given
 from dpfast._results.interval import Interval
-from dpfast._results.mixtures import CHUNK_CELLS, Mixtures
-from dpfast.families._base import take
+from dpfast._results.mixtures import Mixtures
 
 QUANTILE_NANOSECONDS = 400  # for each row and atom
 FEWEST_DRAWS, MOST_DRAWS = 8, 2000  # of the parameters: few serve on many rows, where noise dwarfs their spread
-ARRAYS = 4  # of rows by atoms, held at once
 
 
-def predict_response(mixtures: Mixtures, x: Any, level: float) -> Interval:
+def response_question(mixtures: Mixtures, x: Any, column: Any) -> Question:
     model, schema = mixtures.model, mixtures.schema
-    response = model.response
-    if response is None:
-        raise TypeError(f"predict_response needs a family with one dpfast.Regression, and this is: {model.description}")
-    table = schema.match(x, optional=[response])
-    if others := [name for name in schema.names if name != response]:
-        table = schema.match(table.select(others), optional=[response])  # a response that is there plays no part
-    rows, count = model.encode(table), mixtures.affordable(QUANTILE_NANOSECONDS, FEWEST_DRAWS, MOST_DRAWS)
-    atoms, weights = mixtures.atoms(count, np.random.default_rng(0))
-    is_informed = any(kind != "given" for name, kind in model.kinds.items() if name != response)
-    result, step, tail = np.empty((3, table.n_rows)), max(1, CHUNK_CELLS // (ARRAYS * len(atoms))), (1 - level) / 2
-    for start in range(0, table.n_rows, step):
-        part = take(rows, slice(start, start + step))
-        means, deviations = model.response_moments(part, atoms)
-        chances = mixtures.reweighted(part, atoms, weights) if is_informed else np.broadcast_to(weights, means.shape)
-        result[:, start : start + step] = (
-            np.einsum("ik,ik->i", chances, means),
-            lower_quantiles(chances, means, deviations, tail),
-            -lower_quantiles(chances, -means, deviations, tail),
+    name = _default_response(mixtures, x) if column is None else one_column(mixtures, column, Given({}))
+    if name != model.response and schema.named and labels_of(x) & set(schema.names):
+        given = read_given(x, schema, argument="x")
+    else:
+        table = schema.match(x, optional=[name])
+        given = Given(columns_of(table, schema.names), table.n_rows, argument="x")
+    question = Question(mixtures, (name,), given)
+    question.require_law()
+    return question
+
+
+def _default_response(mixtures: Mixtures, x: Any) -> Name:
+    model, labels = mixtures.model, labels_of(x)
+    if model.response is not None:
+        return model.response
+    absent = [name for name, kind in model.kinds.items() if kind != "given" and name not in labels]
+    if not labels or len(absent) != 1:
+        raise TypeError(
+            "predict_response needs column=, unless x lacks just one of the data's named columns or the family has one "
+            f"dpfast.Regression; this is: {model.description}"
         )
+    return absent[0]
+
+
+def predict_response(question: Question, strata: list[tuple[Mixtures, np.ndarray]], level: float) -> Interval:
+    """The predictive is one mixture, of all the atoms of many draws."""
+    result, tail = np.empty((3, question.given.n_rows)), (1 - level) / 2
+
+    def summary(conditional: Conditional, tails: np.ndarray) -> np.ndarray:
+        return np.stack([conditional.mean(), conditional.quantile(tails), conditional.quantile(1 - tails)])
+
+    for mixtures, is_own in strata:
+        mixtures, rows = question.narrow(mixtures), np.flatnonzero(is_own)
+        count = mixtures.affordable(QUANTILE_NANOSECONDS, FEWEST_DRAWS, MOST_DRAWS)
+        atoms, weights = mixtures.atoms(count, np.random.default_rng(0))
+        pooled = Drawn(np.zeros(1, np.intp), np.array([len(atoms)]), atoms, weights)
+        for part, values in question.answers(pooled, summary, np.full(len(rows), tail), rows):
+            result[:, rows[part]] = values[..., 0]
     return Interval(*result)

@@ -1,14 +1,20 @@
-"""New rows from the posterior predictive."""
+"""New rows from the posterior predictive, and whole data sets from draws of the random mixture."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from dpfast._data.table import Name
+from dpfast._mcmc.problem import Problem
+from dpfast._results.drawn import draw_mixtures, shuffled_snapshots
 from dpfast._results.mixtures import CHUNK_CELLS, EFFORT_NANOSECONDS, Mixtures
-from dpfast.families._base import count_rows, take
+from dpfast.families._base import Model, Rows, count_rows, take
 
 MOST_CELLS_AT_ONCE = 8 * CHUNK_CELLS  # 32 MB
+MIXTURES_AT_ONCE = 16  # drawn for replicates: more would save little time, and take memory
 FEWEST_ROWS_AT_ONCE = 256  # fewer would spend their time in Python
 
 
@@ -38,3 +44,38 @@ def rows_from(mixtures: Mixtures, clusters: np.ndarray, rng: np.random.Generator
         parts.append(model.simulate(examples, drawn, first.cumsum() - 1, rng, fresh=True))
     shuffled = np.argsort(order)
     return {name: np.concatenate([part[name] for part in parts])[shuffled] for name in parts[0]}
+
+
+def resampled(mixtures: Mixtures, n: int, purpose: str, rng: np.random.Generator) -> np.ndarray:
+    """Choose `n` of the examples, to lend their covariates, trials or exposures to new rows."""
+    n_examples = count_rows(mixtures.examples)
+    if mixtures.model.given and n_examples < mixtures.n_rows:
+        raise NotImplementedError(
+            f"{purpose} is not available for a Dask array, since it needs the covariates, which stay on the workers: "
+            "use quantile or predict_response"
+        )
+    return rng.integers(n_examples, size=n)
+
+
+def rows_like(
+    model: Model, rows: Rows, index: np.ndarray, atoms: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+) -> dict[Name, np.ndarray]:
+    """Draw row i from `atoms[labels[i]]`, with what the family conditions on as in row `index[i]` of `rows`."""
+    step = max(FEWEST_ROWS_AT_ONCE, CHUNK_CELLS // len(model.kinds))
+    parts = [
+        model.simulate(take(rows, index[start : start + step]), atoms, labels[start : start + step], rng, fresh=True)
+        for start in range(0, len(index), step)
+    ]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def replicates(problem: Problem, mixtures: Mixtures, count: int, rng: np.random.Generator) -> Iterator[dict[Name, Any]]:
+    """Yield data sets like the fitted one, each from one draw of the mixture."""
+    mixtures.require_parameters("replicate")
+    n_rows = problem.n_rows
+    index = np.arange(n_rows) if count_rows(problem.rows) == n_rows else resampled(mixtures, n_rows, "replicate", rng)
+    chosen = shuffled_snapshots(mixtures, count, rng)
+    for start in range(0, count, MIXTURES_AT_ONCE):
+        for one in draw_mixtures(mixtures, chosen[start : start + MIXTURES_AT_ONCE], rng).batches(1):
+            labels = rng.choice(len(one.weights), n_rows, p=one.weights / one.weights.sum())
+            yield rows_like(problem.model, problem.rows, index, one.atoms, labels, rng)
