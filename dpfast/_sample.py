@@ -24,6 +24,9 @@ def sample(
     family: Any = None,
     process: Any = None,
     *,
+    weights: Any = None,
+    by: Any = None,
+    known: Any = None,
     draws: int = 1000,
     warmup: int | None = None,
     thin: int = 1,
@@ -43,11 +46,19 @@ def sample(
     ----------
     data : (n,) or (n, d) array, list, data frame or sparse matrix
         NaN and None are missing values. A Dask array is sampled on the current `dask.distributed` client, where
-        its rows stay; it takes no `keep`, `init`, `executor` or `checkpoint`, and `threads` is for each worker.
+        its rows stay; it takes no `weights`, `by`, `known`, `keep`, `init`, `executor` or `checkpoint`, and
+        `threads` is for each worker.
     family : optional
         What a cluster looks like. By default numeric columns are jointly Gaussian and the rest categorical.
     process : optional
         The prior on partitions. By default, a Dirichlet process with its concentration learned.
+    weights : column name or (n,) array, optional
+        How much of the population each row stands for. Only their ratios matter. The clusters are found from the
+        rows as they are; the clusters' shares and parameters, and so all densities, are the population's.
+    by : column name or (n,) array, optional
+        Each row's stratum, such as its hospital. The strata share their components, and have weights of their own.
+    known : column name or (n,) array, optional
+        Each row's class, or None, NaN or -1 where it is not known. No component holds two classes.
     draws : int
         The draws of each chain.
     warmup : int, optional
@@ -89,19 +100,20 @@ def sample(
     warmup = None if warmup is None else checks.integer(warmup, "warmup", 0, MAX_STEPS)
     keep = None if keep is None else checks.integer(keep, "keep", 1)
     driver = Driver(threads, executor, progress)
+    per_row = {"weights": weights, "by": by, "known": known}
     saver = None if checkpoint is None else Checkpoint(checkpoint, data, family, process)
     seeds = checks.generator(rng).integers(2**63, size=(chains, 2))
     if type(data).__module__.startswith(("dask.", "dask_expr.")):
         from dpfast._distributed import sample as distributed
 
-        refused = {"keep": keep, "init": init, "executor": executor, "checkpoint": checkpoint}
+        refused = {"keep": keep, "init": init, "executor": executor, "checkpoint": checkpoint} | per_row
         return distributed.sample(data, family, process, seeds, moves, refused, draws, warmup, thin, threads, progress)
-    problem = Problem.of(data, family, process)
+    problem = Problem.of(data, family, process, merge_copies=True, **per_row)
     check_memory(problem, chains, draws, keep)
 
     first = start_chain(problem, moves, init, seeds[0])
     if init is not None and not isinstance(init, str):
-        init = first.state.labels()
+        init = problem.to_copies(first.state.labels())
     start = init if init is None or isinstance(init, str) else archive.digest(init)
     settings = {"chains": chains, "warmup": warmup, "keep": keep, "init": start, "rng": seeds.tolist()}
     run = Run([first], thin, settings=settings)

@@ -128,7 +128,7 @@ def _read_named(data: Mapping[Any, Any], argument: str, wanted: Collection[Name]
     if not data:
         raise ValueError(f"{argument} has no columns")
     keys = _keys(data, argument, wanted)
-    columns = [_read_single(data[key], place(argument, name)) for name, key in keys.items()]
+    columns = [read_single(data[key], place(argument, name)) for name, key in keys.items()]
     for name, column in zip(keys, columns, strict=True):
         if len(column.values) != len(columns[0].values):
             first = f"column {next(iter(keys))!r} has {len(columns[0].values):,}"
@@ -137,19 +137,25 @@ def _read_named(data: Mapping[Any, Any], argument: str, wanted: Collection[Name]
     return Contents(columns, tuple(keys), False, source)
 
 
+def is_misaligned(one: Any, other: Any) -> bool:
+    """We pair the entries of two containers by position. Say whether pandas would pair them otherwise, by label."""
+    if not (hasattr(one, "iloc") and hasattr(other, "iloc")) or one.index.equals(other.index):
+        return False
+    return bool(one.index.isin(other.index).all() and other.index.isin(one.index).all())
+
+
 def _refuse_misaligned(columns: Mapping[Name, Any], argument: str) -> None:
-    """We pair the entries of a dict's columns by position. pandas would pair its series by label."""
-    indexes = [(name, column.index) for name, column in columns.items() if hasattr(column, "iloc")]
-    for name, index in indexes[1:]:
-        first_name, first = indexes[0]
-        if not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+    series = [(name, column) for name, column in columns.items() if hasattr(column, "iloc")]
+    for name, column in series[1:]:
+        first_name, first = series[0]
+        if is_misaligned(column, first):
             raise ValueError(
                 f"{place(argument, name)} has the row labels of column {first_name!r} in another order: pass a "
                 "pandas.DataFrame to pair the rows by label, or arrays to pair them by position"
             )
 
 
-def _read_single(data: Any, where: str) -> Column:
+def read_single(data: Any, where: str) -> Column:
     if data is None or np.isscalar(data):
         data = [data]
     if isinstance(data, list | tuple | range):

@@ -296,8 +296,7 @@ class Schema(Saved):
         """
         required = tuple(name for name in self.names if name not in optional)
         one_column = 1 in (len(self.names), len(required))
-        if not isinstance(data, Table):
-            data = self._read(data, argument, one_column)
+        data = self.read(data, argument, one_column)
         is_other_series = data.flat and one_column and data.names[0] not in self.names  # its name does not matter
         if self.named and data.named and not is_other_series:
             present = tuple(name for name in self.names if name in data)
@@ -316,7 +315,10 @@ class Schema(Saved):
                 )
         return data.renamed(present, self.named, argument).padded(self.names)
 
-    def _read(self, data: Any, argument: str, one_column: bool) -> Table:
+    def read(self, data: Any, argument: str = "x", one_column: bool = False) -> Table:
+        """Read new data as they are, leaving out only the named columns that are not these."""
+        if isinstance(data, Table):
+            return data
         if np.isscalar(data) or getattr(data, "shape", None) == ():
             data = np.reshape(data, 1)
         if isinstance(data, list | tuple | range):

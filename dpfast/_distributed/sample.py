@@ -19,6 +19,9 @@ from dpfast.moves._base import checked_moves
 
 DEFAULT_WARMUP = 100  # iterations, in which every block takes at least three turns
 REFUSED = {
+    "weights": "the workers keep no weighted statistics",
+    "by": "the blocks' sweep gives all rows the same weights",
+    "known": "the blocks' sweep gives all rows the same weights",
     "keep": "no partitions are stored",
     "init": "the chains start from warm-up on a subsample",
     "executor": "the chains run on the current dask.distributed client",

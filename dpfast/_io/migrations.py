@@ -55,6 +55,10 @@ _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
         "thickness": 1e-3,
     },
     "GaussianModel": {"scale_mean": 0.5, "scale_weight": 7.0, "scale_floor": 1e-12},
+    "Problem": {
+        "design": RawObject("Design", {"weights": None, "strata": None, "known": None, "weights_column": None}),
+        "copies": None,
+    },
     "RegressionModel": {"scale_mean": 1.0, "scale_floor": 1e-12},
     "Schema": {"keys": None, "types": None},
     "Tuning": {"regions": None, "region_share": 1.0, "sweep_period": 1},

@@ -15,7 +15,7 @@ import numpy as np
 
 from dpfast._data.table import as_table
 from dpfast._io.archive import digest
-from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.problem import Problem, first_copies
 from dpfast._mcmc.run import Run
 from dpfast.families._standardise import Subspace
 
@@ -34,8 +34,18 @@ def stated(arguments: dict[str, Any]) -> dict[str, str]:
 
 def first_difference(saved: Run, new: Run, data: Any, *, seeded: bool) -> str | None:
     """Name the first argument in which the calls differ, if any. `data` is that of the new call."""
+    has_copies = new.problem.copies is not None  # which a checkpoint of format 1 took as they were
     if not _holds_data(saved.problem, new.problem, data):
         return "data"
+    ones, others = saved.problem.design, new.problem.design
+    designs = {
+        "weights": (ones.weights, others.weights),
+        "by": (ones.strata, others.strata),
+        "known": (ones.known, others.known),
+    }
+    for name, (one, other) in designs.items():
+        if digest(one) != digest(other) and not (name == "weights" and saved.problem.copies is None and has_copies):
+            return name
     models = {
         "family": (saved.problem.model, new.problem.model),
         "process": (saved.problem.process, new.problem.process),
@@ -59,10 +69,17 @@ def first_difference(saved: Run, new: Run, data: Any, *, seeded: bool) -> str | 
 
 def _holds_data(saved: Problem, new: Problem, data: Any) -> bool:
     """Say whether the saved model reads `data` as the saved rows."""
-    if (saved.schema.names, saved.n_rows) != (new.schema.names, new.n_rows):
+    if saved.schema.names != new.schema.names:
         return False
     try:
-        read = Problem.reading(as_table(data), saved.schema, saved.model, saved.process)
+        table = as_table(data).select(saved.schema.names)
+        if saved.copies is not None:
+            if not np.array_equal(saved.copies, new.copies):  # type: ignore[arg-type]
+                return False
+            table = table.take(first_copies(saved.copies))
+        if table.n_rows != saved.n_rows:
+            return False
+        read = Problem.reading(table, saved.schema, saved.model, saved.process)
     except (TypeError, ValueError):
         return False
     if any(isinstance(part, Subspace) and part.basis is not None for part in _parts(saved.model)):

@@ -14,8 +14,9 @@ import numpy as np
 
 from dpfast._common import checks
 from dpfast._core.family import Family as Kernel
+from dpfast._data.design import UNKNOWN, Design
 from dpfast._io import archive
-from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.problem import Problem, check_design
 from dpfast._mcmc.record import Record
 from dpfast._mcmc.run import Run
 from dpfast._mcmc.sampler import Sampler
@@ -78,12 +79,26 @@ def checked_run(tree: Any) -> Run:
     chains = [_checked_chain(saved, problem) for saved in tree["chains"]]
     records = [checked_record(saved, problem.n_rows, chains[0].state.family) for saved in tree["records"]]
     require(len({(record.n_draws, record.max_partitions, record.max_snapshots) for record in records}) == 1, "draws")
+    if problem.design.strata is not None:
+        for record in records:
+            _check_top_level(record)
     return Run(chains, checks.integer(tree["thin"], "thin", 1), records, dict(tree["settings"]))
 
 
 def checked_problem(problem: Any) -> Problem:
     require(isinstance(problem, Problem) and set(problem.model.kinds) <= set(problem.schema.names), "columns")
     require(isinstance(problem.log_jacobian, float), "units")
+    design, n_rows = problem.design, problem.n_rows
+    require(isinstance(design, Design), "weights, strata and classes")
+    if (weights := design.weights) is not None:
+        require(weights.shape == (n_rows,) and np.isfinite(weights).all() and weights.min() >= 0, "weights")
+    for part, least, what in (design.strata, 0, "strata"), (design.known, UNKNOWN, "known classes"):
+        if part is not None:
+            require(part.codes.dtype == np.intc and part.codes.shape == (n_rows,), what)
+            require(least <= part.codes.min() and part.codes.max() == len(part.labels) - 1, what)
+    if (copies := problem.copies) is not None:
+        require(copies.dtype.kind == "i" and np.array_equal(np.unique(copies), np.arange(n_rows)), "repeated rows")
+    check_design(design, problem.model, problem.process)
     return problem
 
 
@@ -94,6 +109,8 @@ def _checked_chain(saved: SavedChain, problem: Problem) -> Sampler:
     checks.integer(saved["clock"], "clock", 0, 2**62)
     checked_moves(saved["moves"])
     require(np.isfinite(saved["hyper"]).all() and np.isfinite(saved["values"]).all(), "hyperparameters")
+    for values in saved.get("stratified", {}).values():
+        require(_are_positive(values), "strata's weights")
 
     fresh = saved_state({**saved, "statistics": None}, problem)
     require(fresh.family.n_hyper == len(saved["hyper"]), "hyperparameters")
@@ -104,6 +121,19 @@ def _checked_chain(saved: SavedChain, problem: Problem) -> Sampler:
         require(np.abs(statistics - counted).max(initial=0) <= tolerance, "cluster statistics")
     require(not np.isnan(fresh.log_joint()), "values")
     return Sampler.restored(saved, problem)
+
+
+def _are_positive(values: Any) -> bool:
+    return bool(np.all(np.isfinite(values) & (np.asarray(values) > 0)))
+
+
+def _check_top_level(record: Record) -> None:
+    if record.n_draws:
+        alphas = record.trace.stratum_alpha
+        require(np.shape(alphas) == (record.n_draws,) and _are_positive(alphas), "traces")  # type: ignore[arg-type]
+    for draw, (sizes, _) in record.snapshots.items():
+        weights = record.top_weights[draw]
+        require(weights.shape == (len(sizes) + 1,) and _are_positive(weights), "strata's weights")
 
 
 def _are_labels(values: np.ndarray, n_rows: int) -> bool:

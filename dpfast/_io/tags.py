@@ -10,6 +10,7 @@ keep what is only a cache out of them. To add, rename or drop a field, see `migr
 from dpfast import moves, priors, processes
 from dpfast._common.saved import SUBCLASSES, qualified_name
 from dpfast._data.column_types import ColumnType
+from dpfast._data.design import Design, Labelling
 from dpfast._data.table import Schema
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.schedule import Tuning
@@ -87,6 +88,8 @@ CLASSES: dict[str, type] = {
     # The data
     "Schema": Schema,
     "ColumnType": ColumnType,
+    "Design": Design,
+    "Labelling": Labelling,
     # The run
     "Problem": Problem,
     "Tuning": Tuning,

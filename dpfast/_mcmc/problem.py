@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dpfast._common.saved import Saved
+from dpfast._core.known_classes import KnownClasses
+from dpfast._core.partition_prior import PartitionPrior
 from dpfast._core.state import State
-from dpfast._data.table import Schema, Table, as_table
-from dpfast.families._base import Model, Rows, map_rows
+from dpfast._core.stratified import StratifiedPrior
+from dpfast._data.column import Column
+from dpfast._data.design import Design, Labelling, read_design
+from dpfast._data.repeats import find_copies
+from dpfast._data.table import Schema, Table
+from dpfast.families._base import Model, Rows, map_rows, take
 from dpfast.families._default import bind_family
-from dpfast.processes import DirichletProcess, Process
+from dpfast.processes import DirichletProcess, PitmanYor, Process, Values
 
 MAX_ROWS = 2**31 - 16
 COPIED_BYTES = 2**26  # smaller data are copied, so that later changes to the user's array cannot reach a chain
@@ -20,45 +26,138 @@ COPIED_BYTES = 2**26  # smaller data are copied, so that later changes to the us
 
 @dataclass(frozen=True, eq=False)
 class Problem(Saved):
+    """Where the user's rows repeat, `rows` are the distinct ones, and `copies` says which each of the user's is."""
+
     schema: Schema
     model: Model
     process: Process
     rows: Rows
     n_rows: int
     log_jacobian: float
+    design: Design = field(default_factory=Design)
+    copies: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Any, family: Any, process: Any) -> Problem:
+    def of(cls, data: Any, family: Any, process: Any, *, merge_copies: bool = False, **per_row: Any) -> Problem:
+        """`per_row` holds the arguments `weights`, `by` and `known`."""
         process = DirichletProcess() if process is None else process
         if not isinstance(process, Process):
             raise TypeError(f"process must be an instance such as dpfast.DirichletProcess(), not {process!r}")
-        table = as_table(data)
+        table, design = read_design(data, **per_row)
         if table.n_rows > MAX_ROWS:
             raise ValueError(f"data has {table.n_rows:,} rows, and the limit is {MAX_ROWS:,}: pass a Dask array")
-        return cls.reading(table, table.schema, bind_family(family, table), process)
+        if design.known is not None and not design.known.labels:
+            design = replace(design, known=None)
+        model = bind_family(family, table)
+        check_design(design, model, process)
+        problem = cls.reading(table, table.schema, model, process, design)  # whose errors name the user's own rows
+        if not merge_copies or (copies := _copies(table, model, design)) is None:
+            return problem
+        firsts = first_copies(copies)
+        distinct = table.take(firsts)
+        design = replace(design.take(firsts), weights=np.bincount(copies, design.weights).astype(float))
+        return replace(
+            cls.reading(distinct, table.schema, bind_family(family, distinct), process, design), copies=copies
+        )
 
     @classmethod
-    def reading(cls, table: Table, schema: Schema, model: Model, process: Process) -> Problem:
+    def reading(
+        cls, table: Table, schema: Schema, model: Model, process: Process, design: Design | None = None
+    ) -> Problem:
         rows = map_rows(_own, model.encode(table))
         jacobian = model.log_jacobian(table)
         total = jacobian.sum() if isinstance(jacobian, np.ndarray) else jacobian * table.n_rows
-        return cls(schema, model, process, rows, table.n_rows, float(total))
+        return cls(schema, model, process, rows, table.n_rows, float(total), design or Design())
 
     def take(self, index: np.ndarray) -> Problem:
         """Return the problem on some of the rows. Its log densities are not in the user's units."""
-        return replace(self, rows=map_rows(lambda part: part[index], self.rows), n_rows=len(index), log_jacobian=0.0)
+        rows, design = take(self.rows, index), self.design.take(index)
+        return replace(self, rows=rows, n_rows=len(index), log_jacobian=0.0, design=design, copies=None)
+
+    def with_copies(self) -> Problem:
+        """Return the problem on the user's own rows, for the answers that have an entry for each."""
+        return self if self.copies is None else replace(self.take(self.copies), log_jacobian=self.log_jacobian)
+
+    def to_copies(self, values: np.ndarray) -> np.ndarray:
+        """Give each of the user's rows the value that its distinct row has, along the last axis."""
+        return values if self.copies is None else values.take(self.copies, axis=-1)
+
+    def partition_prior(self, values: Values, **stratified: Any) -> PartitionPrior:
+        """Return a prior for one state. `stratified` holds some or all of an earlier one's `values`."""
+        strata, known = self.design.strata, self.design.known
+        if strata is None:
+            prior = PartitionPrior(self.process, values, self.n_rows)
+        else:
+            prior = StratifiedPrior(self.process, values, strata.codes, **stratified)
+        return prior if known is None else KnownClasses(prior, known.codes, len(known.labels))
 
     def state(self, labels: np.ndarray, rng: np.random.Generator, like: State | None = None) -> State:
-        """Return a state with these compact labels, and with the hyperparameters of `like` or the initial ones."""
+        """Return a state with these compact labels, and with the hyperparameters of `like` or the initial ones.
+
+        Rows whose known classes clash are first moved apart.
+        """
+        if self.design.known is not None:
+            labels = classes_apart(labels, self.design.known, self.process.max_clusters)
         latent = self.model.latent(self.rows, rng)
         kernel = self.model.kernel(self.rows, latent)
-        if like is not None:
+        if like is None:
+            prior = self.partition_prior(self.process.initial())
+        else:
             kernel.set_hyper(like.family.get_hyper())
-        values = self.process.initial() if like is None else (like.alpha, like.sigma)
+            stratified = like.prior.values(like.slot_names())
+            stratified.pop("weights", None)  # they were those of other clusters
+            prior = self.partition_prior((like.alpha, like.sigma), **stratified)
         fitted = self.model.fitted(self.rows, labels, kernel.get_hyper(), rng)
-        state = State(kernel, self.process, values, labels, rng, fitted)
+        state = State(kernel, prior, (prior.alpha, prior.sigma), labels, rng, fitted)
         state.latent = latent
         return state
+
+
+def check_design(design: Design, model: Model, process: Process) -> None:
+    """Refuse the arguments for each row that the family or the process cannot serve."""
+    if design.weights is not None and not design.weights.any():
+        raise ValueError("weights are all zero")
+    if design.is_weighted:
+        model.require_conjugacy("weights")
+    if design.strata is not None and not isinstance(process, DirichletProcess | PitmanYor):
+        raise ValueError(f"by needs a DirichletProcess or a PitmanYor process, not a {type(process).__name__}")
+    if design.known is not None and len(design.known.labels) > process.max_clusters:
+        count = len(design.known.labels)
+        raise ValueError(f"known has {count:,} classes, and the process allows {process.max_clusters:,.0f} clusters")
+
+
+def first_copies(copies: np.ndarray) -> np.ndarray:
+    """Return where each distinct row first appears."""
+    return np.unique(copies, return_index=True)[1]
+
+
+def classes_apart(labels: np.ndarray, known: Labelling, most_clusters: float) -> np.ndarray:
+    """Leave each cluster its commonest class. Rows of another go to the largest cluster of theirs, or to a new one."""
+    labelled, n_classes = np.flatnonzero(known.codes >= 0), len(known.labels)
+    classes, own, n_clusters = known.codes[labelled], labels[labelled], int(labels.max()) + 1
+    pairs, counts = np.unique(own.astype(np.int64) * n_classes + classes, return_counts=True)
+    class_of, home = np.full(n_clusters, -1), n_clusters + np.arange(n_classes)
+    for pair in pairs[np.argsort(-counts, kind="stable")].tolist():
+        cluster, code = divmod(pair, n_classes)
+        if class_of[cluster] < 0:
+            class_of[cluster] = code
+            home[code] = cluster if home[code] >= n_clusters else home[code]
+    labels = labels.astype(np.intp)
+    labels[labelled] = np.where(class_of[own] == classes, own, home[classes])
+    used, labels = np.unique(labels, return_inverse=True)
+    return labels if len(used) <= most_clusters else np.unique(known.codes.clip(0), return_inverse=True)[1]
+
+
+def _copies(table: Table, model: Model, design: Design) -> np.ndarray | None:
+    """Rows are copies only if their strata and their classes are the same too."""
+    if table.is_sparse or not model.is_conjugate or "continuous" not in model.kinds.values():
+        return None
+    continuous: list[Column] = []
+    others = [Column(part.codes) for part in (design.strata, design.known) if part is not None]
+    for name, kind in model.kinds.items():
+        is_real = kind == "continuous" or (kind == "given" and model.response is not None)
+        (continuous if is_real else others).append(table.column(name))
+    return find_copies(continuous, others)
 
 
 def _own(part: Any) -> Any:

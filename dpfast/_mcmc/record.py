@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from dpfast._core.recorder import Recorder
+from dpfast._core.schedule import Call
+from dpfast._core.state import Move, State
 from dpfast._mcmc.sampler import Sampler
 from dpfast._mcmc.trace import Trace
 
@@ -42,7 +44,8 @@ class Record:
     """A trace of every draw, and partitions and snapshots by draw number at strides that double as they fill.
 
     A snapshot is the clusters' sizes and statistics, in the order of that draw's labels. Latent values are in
-    those statistics, so a partition alone could not give them back. Every snapshot has its partition.
+    those statistics, so a partition alone could not give them back. Every snapshot has its partition. With strata it
+    has `top_weights` too: those that the strata share, of its clusters and then of the rest.
     """
 
     max_partitions: int
@@ -50,6 +53,7 @@ class Record:
     traces: list[Trace] = field(default_factory=list)
     partitions: dict[int, np.ndarray] = field(default_factory=dict)
     snapshots: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    top_weights: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def sized_for(cls, chains: list[Sampler], keep: int | None) -> Record:
@@ -80,10 +84,27 @@ class Record:
         end = start + count
         strides = self.strides(end)
         recorder = Recorder(chain.state, start, end, *strides)
-        self.traces = [chain.run(count, thin, recorder)]
+        if chain.problem.design.strata is None:
+            self.traces = [chain.run(count, thin, recorder)]
+        else:
+            self._fill_stratified(chain, start, count, thin, recorder)
         with_labels, with_clusters = (range(start + -start % stride, end, stride) for stride in strides)
         self.partitions = dict(zip(with_labels, recorder.partitions(), strict=False))  # a stopped chain gives fewer
         self.snapshots = dict(zip(with_clusters, recorder.snapshots(), strict=False))
+
+    def _fill_stratified(self, chain: Sampler, start: int, count: int, thin: int, recorder: Move) -> None:
+        alphas: list[float] = []
+        stride = self.strides(start + count)[1]
+
+        def observe(state: State) -> None:
+            recorder(state)
+            values, draw = state.prior.values(state.slot_names()), start + len(alphas)
+            alphas.append(values["stratum_alpha"])
+            if draw % stride == 0:
+                self.top_weights[draw] = values["weights"]
+
+        trace = chain.run(count, thin, Call(observe))
+        self.traces = [replace(trace, stratum_alpha=np.array(alphas))]
 
     def absorb(self, later: Record, start: int) -> None:
         """Append the draws from `start` on. If Ctrl-C cuts this short, calling it again completes it."""
@@ -91,6 +112,8 @@ class Record:
         if strides != self.strides(start):
             self.partitions = {at: kept for at, kept in self.partitions.items() if at % strides[0] == 0}
             self.snapshots = {at: kept for at, kept in self.snapshots.items() if at % strides[1] == 0}
+            self.top_weights = {at: kept for at, kept in self.top_weights.items() if at % strides[1] == 0}
+        self.top_weights |= later.top_weights
         self.partitions |= later.partitions
         self.snapshots |= later.snapshots
         if self.n_draws == start:
@@ -98,7 +121,8 @@ class Record:
 
     def copy(self) -> Record:
         """Return a record that grows apart from this one, and shares the arrays so far."""
-        return replace(self, traces=list(self.traces), partitions=dict(self.partitions), snapshots=dict(self.snapshots))
+        kept = dict(self.partitions), dict(self.snapshots), dict(self.top_weights)
+        return Record(self.max_partitions, self.max_snapshots, list(self.traces), *kept)
 
     def __getstate__(self) -> dict[str, Any]:
         """Return a few stacked arrays in place of thousands of small ones. docs/saving.md describes them."""
@@ -113,6 +137,7 @@ class Record:
             "snapshot_ends": np.cumsum([len(sizes) for sizes, _ in self.snapshots.values()], dtype=np.int64),
             "sizes": np.concatenate(sizes),
             "statistics": np.concatenate(statistics),
+            "top_weights": np.concatenate(list(self.top_weights.values())) if self.top_weights else None,
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -123,3 +148,7 @@ class Record:
         parts = starmap(slice, pairwise([0, *saved["snapshot_ends"].tolist()]))
         snapshots = ((saved["sizes"][part].copy(), saved["statistics"][part].copy()) for part in parts)
         self.snapshots = dict(zip(saved["snapshot_draws"].tolist(), snapshots, strict=True))
+        self.top_weights = {}
+        if saved.get("top_weights") is not None:
+            ends = saved["snapshot_ends"] + np.arange(1, len(self.snapshots) + 1)
+            self.top_weights = dict(zip(self.snapshots, np.split(saved["top_weights"], ends[:-1]), strict=True))

@@ -131,6 +131,7 @@ class Sampler:
                 "statistics": state.statistics(),
                 "hyper": state.family.get_hyper(),
                 "values": (state.alpha, state.sigma),
+                "stratified": state.prior.values(state.slot_names()),
                 "latent": map_rows(np.array, state.latent),
             }
 
@@ -148,8 +149,3 @@ class Sampler:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restored, (self.saved(), self.problem), {"drawn": self.drawn}
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("_state", "_problem", "_lock", "_moves"):
-            return getattr(self, name[1:])
-        raise AttributeError(name)

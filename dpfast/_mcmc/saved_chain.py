@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class SavedChain(TypedDict):
     statistics: np.ndarray | None  # None has them counted from the rows, with other rounding errors
     hyper: np.ndarray
     values: tuple[float, float]  # the process's α and σ
+    stratified: NotRequired[dict[str, Any]]  # with strata, their concentration and the weights that they share
     latent: Rows
 
 
@@ -39,6 +40,7 @@ def saved_state(saved: SavedChain, problem: Problem) -> State:
     latent = map_rows(np.array, saved["latent"])  # what arrives from another process may be read-only
     kernel = problem.model.kernel(problem.rows, latent)
     kernel.set_hyper(saved["hyper"])
-    state = State(kernel, problem.process, saved["values"], saved["labels"], generator, saved["statistics"])
+    prior = problem.partition_prior(saved["values"], **saved.get("stratified", {}))
+    state = State(kernel, prior, saved["values"], saved["labels"], generator, saved["statistics"])
     state.latent = latent
     return state

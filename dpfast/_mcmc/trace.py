@@ -24,6 +24,7 @@ class Trace:
 
     table: np.ndarray  # its columns are TRACE_COLUMNS
     hypers: np.ndarray
+    stratum_alpha: np.ndarray | None = None  # the strata's concentration, in a record of a run that has them
 
     @property
     def n_clusters(self) -> np.ndarray:
@@ -66,4 +67,5 @@ class Trace:
             start, used = start + len(trace.table), used + len(trace.hypers) - repeats
             if len(trace.hypers) > repeats:
                 hypers.append(trace.hypers[repeats:])
-        return cls(table, np.concatenate(hypers or [traces[0].hypers]))
+        alphas = [trace.stratum_alpha for trace in traces if trace.stratum_alpha is not None]
+        return cls(table, np.concatenate(hypers or [traces[0].hypers]), np.concatenate(alphas) if alphas else None)

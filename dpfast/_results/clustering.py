@@ -10,12 +10,16 @@ import numpy as np
 
 from dpfast import partitions
 from dpfast._common.text import listed, plural
+from dpfast._data.column import Level
+from dpfast._data.design import Labelling
 from dpfast._results import naming
 from dpfast._results.interval import read_only
+from dpfast._results.known import commonest_classes
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows
 from dpfast._results.mixtures import Mixtures, spread
 from dpfast._results.parameters import Parameters, cluster_parameters, refitted, summarise_weights
+from dpfast._results.population import Population
 from dpfast.partitions import Loss
 
 LOSS_LABELS = 2**21  # in the partitions over which a loss is averaged, which then takes milliseconds
@@ -33,6 +37,8 @@ class Clustering(ABC):
         The rows that have each label. A component that lies inside another can have none.
     outliers : ndarray of bool, shape (n,)
         The rows that belong to no group. There are none when `k` or `loss` was given.
+    names : tuple of length K
+        The known class of each cluster, as `known` gave it, or None where it has none.
     probabilities : ndarray of shape (n, K)
         The posterior probability that each row is in each cluster. Rows sum to 1.
     parameters : mapping from str to Interval
@@ -47,6 +53,8 @@ class Clustering(ABC):
     sizes: np.ndarray
     mixtures: Mixtures
     matching: Matching  # of the clusters of `mixtures` to these
+    population: Population | None = None  # which gives `mixtures`, where the rows have weights or strata
+    known: Labelling | None = None
 
     @property
     @abstractmethod
@@ -63,6 +71,10 @@ class Clustering(ABC):
     @property
     def outliers(self) -> Any:
         return self.labels >= self.matching.n_groups
+
+    @cached_property
+    def names(self) -> tuple[Level | None, ...]:
+        return commonest_classes(self.labels, self.n_clusters, self.known)
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -124,9 +136,13 @@ class LikeliestClustering(Clustering):
         )
         np.minimum.at(first_rows, labels, np.arange(len(labels)))
         ranks = matching.ranks(sizes, first_rows)
-        self.mixtures, self.matching = rows.mixtures, matching.renumbered(ranks)
+        self.matching, self.population, self.known = matching.renumbered(ranks), rows.population, rows.known
         self.labels, self.sizes = read_only(ranks[labels]), read_only(sizes[np.argsort(ranks)])
         self._rows, self._loss, self._are_groups = rows, loss, are_groups
+
+    @cached_property
+    def mixtures(self) -> Mixtures:  # type: ignore[override]
+        return self._rows.mixtures if self.population is None else self.population.mixtures(self.matching.owners)
 
     @cached_property
     def probabilities(self) -> np.ndarray:

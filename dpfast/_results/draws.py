@@ -10,6 +10,7 @@ import numpy as np
 from dpfast._mcmc.record import label_type
 from dpfast._mcmc.run import Run
 from dpfast._results.mixtures import FEWEST_SNAPSHOTS, Mixtures, Snapshot, snapshots_wanted, spread
+from dpfast._results.population import Population, StratifiedPopulation, TopLevel
 from dpfast.families._base import take
 
 DRAWS_FOR_RHAT = 8  # in a chain: arviz-stats needs four in each half
@@ -20,11 +21,14 @@ Kept = Literal["partitions", "snapshots"]
 
 
 class Draws:
-    """The draws of a run that no longer advances."""
+    """The draws of a run that no longer advances. `problem`, `labels` and `partitions` are of the user's own rows.
+
+    `mixtures` describe the rows as they were sampled, whatever their weights and strata. `population` allows for those.
+    """
 
     def __init__(self, run: Run, threads: int = 1) -> None:
         self.chains, self.records, self.thin = run.chains, run.records, run.thin
-        self.run, self.problem, self.n_draws, self.threads = run, run.problem, run.n_draws, threads
+        self.run, self.problem, self.n_draws, self.threads = run, run.problem.with_copies(), run.n_draws, threads
 
     def trace(self, name: str) -> np.ndarray:
         return np.stack([getattr(record.trace, name) for record in self.records])
@@ -36,12 +40,13 @@ class Draws:
     @cached_property
     def partitions(self) -> np.ndarray:
         kept = list(self.records[0].partitions)
-        shape = len(self.records), len(kept), self.problem.n_rows
+        shape = len(self.records), len(kept), self.run.problem.n_rows
         stacked = np.empty(shape, label_type(int(self.n_clusters[:, kept].max())))
         for record, rows in zip(self.records, stacked, strict=True):
             for draw, row in zip(kept, rows, strict=True):
                 row[:] = record.partitions[draw]
                 record.partitions[draw] = row  # so that memory holds each partition once
+        stacked = self.run.problem.to_copies(stacked)
         stacked.flags.writeable = False
         return stacked
 
@@ -58,13 +63,15 @@ class Draws:
         return [(chain, kept[at]) for chain in range(n_chains) for at in chosen]
 
     def labels(self, key: Key) -> np.ndarray:
-        return self.records[key[0]].partitions[key[1]]
+        return self.run.problem.to_copies(self.records[key[0]].partitions[key[1]])
 
     @cached_property
     def snapshot_keys(self) -> list[Key]:
-        problem = self.problem
+        problem = self.run.problem
         width = problem.model.kernel(take(problem.rows, slice(1))).width
-        return self.keys(snapshots_wanted(problem.model, problem.n_rows, self.n_clusters.mean(), width), "snapshots")
+        wanted = snapshots_wanted(problem.model, problem.n_rows, self.n_clusters.mean(), width)
+        # Weighing a snapshot takes a pass over the rows, and a draw of their latent values.
+        return self.keys(min(wanted, MOST_GROUPED) if problem.design.is_weighted else wanted, "snapshots")
 
     def mixtures_at(self, keys: list[Key]) -> Mixtures:
         problem = self.problem
@@ -74,8 +81,22 @@ class Draws:
             hypers, rows, alpha, sigma = traces[chain]
             sizes, statistics = self.records[chain].snapshots[draw]
             snapshots.append(Snapshot(sizes, statistics, hypers[rows[draw]], alpha[draw], sigma[draw]))
-        fit = problem.model, problem.process, problem.schema, problem.n_rows, snapshots, problem.rows
+        fit = problem.model, problem.process, problem.schema, self.run.problem.n_rows, snapshots, problem.rows
         return Mixtures(*fit, self.threads, [chain for chain, _ in keys])
+
+    def population_at(self, keys: list[Key], mixtures: Mixtures) -> Population:
+        """`mixtures` are those at `keys`."""
+        problem, records = self.run.problem, self.records
+        partitions = [records[chain].partitions[draw] for chain, draw in keys]
+        if problem.design.strata is None:
+            return Population(problem, mixtures, partitions)
+        alphas = self.trace("stratum_alpha")
+        tops = [TopLevel(alphas[chain, draw], records[chain].top_weights[draw]) for chain, draw in keys]
+        return StratifiedPopulation(problem, mixtures, partitions, tops)
+
+    @cached_property
+    def population(self) -> Population:
+        return self.population_at(self.snapshot_keys, self.mixtures)
 
     @cached_property
     def mixtures(self) -> Mixtures:

@@ -7,13 +7,14 @@ Groups, components and their tree are found from those alone.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from dpfast._common import checks
+from dpfast._data.design import strata_of, stratum_label
 from dpfast._mcmc.problem import Problem
 from dpfast._results.clustering import Clustering, LikeliestClustering
 from dpfast._results.groups import Grouping, JoinTree
@@ -21,6 +22,7 @@ from dpfast._results.interval import read_only
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows, with_outliers_apart, without_idle
 from dpfast._results.mixtures import Mixtures
+from dpfast._results.population import Population, StratifiedPopulation
 from dpfast.partitions import Loss
 from dpfast.processes import FiniteDirichlet, MixtureOfFinite
 
@@ -46,6 +48,11 @@ class Findings(ABC):
     def rows(self) -> ScoredRows:
         """The fitted rows, under the snapshots in which groups are found."""
 
+    @property
+    def population(self) -> Population | None:
+        """What gave `mixtures`, where the rows have weights or strata."""
+        return None
+
     @abstractmethod
     def _least_loss(self, loss: Loss) -> Clustering: ...
 
@@ -55,8 +62,30 @@ class Findings(ABC):
 
     @property
     def default_level(self) -> Literal["groups", "components"]:
-        """A finite mixture is chosen for its components."""
-        return "components" if isinstance(self.problem.process, FiniteDirichlet | MixtureOfFinite) else "groups"
+        """A finite mixture is chosen for its components, unless classes are known."""
+        is_finite = isinstance(self.problem.process, FiniteDirichlet | MixtureOfFinite)
+        return "components" if is_finite and self.problem.design.known is None else "groups"
+
+    def for_stratum(self, label: Any, clustering: Clustering | None = None) -> Mixtures:
+        """Return `mixtures`, or those of a `clustering`, with one stratum's weights. It need not have been fitted."""
+        population = self.stratified(clustering)
+        return population.for_stratum(stratum_label(label), (clustering or self).mixtures)
+
+    def stratified(self, clustering: Clustering | None = None) -> StratifiedPopulation:
+        population = self.population if clustering is None else clustering.population
+        if not isinstance(population, StratifiedPopulation):
+            raise ValueError("this fit has no strata: give dpfast.sample the argument by")
+        return population
+
+    def by_stratum(self, x: Any, clustering: Clustering | None = None) -> Iterator[tuple[np.ndarray | slice, Mixtures]]:
+        """Yield sets of the rows of `x`, each with its mixtures: its stratum's, if `x` has the column of strata."""
+        strata = self.problem.design.strata
+        if strata is None or (own := strata_of(x, strata.column, self.problem.schema)) is None:
+            yield slice(None), (clustering or self).mixtures
+            return
+        sets = np.split(np.argsort(own.codes, kind="stable"), np.bincount(own.codes).cumsum()[:-1])
+        for label, rows in zip(own.labels, sets, strict=True):
+            yield rows, self.for_stratum(label, clustering)
 
     def clustering(self, loss: Loss | None = None, k: int | None = None) -> Clustering:
         if loss is None:
@@ -110,7 +139,7 @@ def labelled(rows: ScoredRows, grouping: Grouping, level: Level) -> tuple[Matchi
 def _grouping(rows: ScoredRows, level: Level) -> Grouping:
     if level == "components":
         return rows.finder.components()
-    return rows.finder.groups(None if level == "groups" else level)
+    return rows.groups(None if level == "groups" else level)
 
 
 def _tree(rows: ScoredRows) -> JoinTree:
@@ -118,5 +147,5 @@ def _tree(rows: ScoredRows) -> JoinTree:
 
 
 def _n_groups(rows: ScoredRows) -> np.ndarray:
-    groups = map(rows.finder.own_groups, range(len(rows.mixtures)))
+    groups = np.split(rows.own_groups(), rows.mixtures.starts[1:])
     return np.reshape([len(np.unique(own[own >= 0])) for own in groups], (rows.mixtures.n_chains, -1))

@@ -40,7 +40,7 @@ class LeaveOneOut:
         Its standard error over rows. For two models, take that of the differences of `pointwise` instead.
     pointwise : ndarray of shape (n,)
         log p(xᵢ | the other rows), in the data's units. A rounded value counts by its interval's probability
-        for each unit of width.
+        for each unit of width. A repeated row is left out with its copies. Weights play no part.
     """
 
     elpd: float
@@ -52,7 +52,9 @@ class LeaveOneOut:
 
 
 def leave_one_out(draws: Draws) -> LeaveOneOut:
-    problem, family = draws.problem, draws.chains[0].state.family
+    problem, family = draws.run.problem, draws.chains[0].state.family
+    if not problem.design.is_exchangeable:
+        raise ValueError("loo cannot be used with by or known: use log_density on rows that were held out")
     has_latent = family.has_rounding or len(family.incomplete_rows)
     total, squares = np.full((2, problem.n_rows), -np.inf)
     count = 0
@@ -65,7 +67,9 @@ def leave_one_out(draws: Draws) -> LeaveOneOut:
     pointwise = np.log(count) - total - relative_variance / 2
     if problem.log_jacobian:
         pointwise += _log_jacobians(problem)
-    se = np.sqrt(problem.n_rows * pointwise.var(ddof=1)) if problem.n_rows > 1 else np.nan
+    counted = pointwise if problem.copies is None else pointwise * np.bincount(problem.copies)
+    se = np.sqrt(problem.n_rows * counted.var(ddof=1)) if problem.n_rows > 1 else np.nan
+    pointwise = problem.to_copies(pointwise)
     return LeaveOneOut(float(pointwise.sum()), float(se), pointwise)
 
 
@@ -83,14 +87,14 @@ def _urn(problem: Problem, clusters: np.ndarray, sizes: np.ndarray, values: Valu
 
 
 def _from_snapshots(draws: Draws) -> Iterator[np.ndarray]:
-    problem, mixtures = draws.problem, draws.mixtures
+    problem, mixtures = draws.run.problem, draws.mixtures
     kernel = problem.model.kernel(problem.rows)
-    for at, (key, snapshot) in enumerate(zip(draws.snapshot_keys, mixtures.snapshots, strict=True)):
+    for at, (labels, snapshot) in enumerate(zip(draws.population.partitions, mixtures.snapshots, strict=True)):
         kernel.set_hyper(snapshot.hyper)
         start = mixtures.starts[at]
         clusters = np.vstack([mixtures.clusters[start : start + len(snapshot.sizes)], mixtures.empty[at]])
         urn = _urn(problem, clusters, snapshot.sizes, (snapshot.alpha, snapshot.sigma))
-        yield urn.in_place(kernel, draws.labels(key).astype(np.intc))
+        yield urn.in_place(kernel, labels.astype(np.intc))
         kernel.check()
 
 
@@ -104,7 +108,7 @@ def _by_stepping(draws: Draws) -> Iterator[np.ndarray]:
         chain = original.copy()
         for _ in range(per_chain):
             chain.step(gap)
-            yield _at_latent(draws.problem, chain.state)
+            yield _at_latent(chain.problem, chain.state)
 
 
 def _at_latent(problem: Problem, state: State) -> np.ndarray:

@@ -9,9 +9,11 @@ import numpy as np
 
 from dpfast._core import mixture
 from dpfast._core.family import Family
+from dpfast._data.design import Labelling
 from dpfast._results.groups import GroupFinder, Grouping
 from dpfast._results.matching import Matching
 from dpfast._results.mixtures import CHUNK_CELLS, MAX_CELLS, Mixtures, spread
+from dpfast._results.population import Population
 from dpfast.families._base import Rows, count_rows, take
 
 ENOUGH_VOTES = 200  # snapshots, from which a share of the votes is within 0.035 of the probability
@@ -23,12 +25,18 @@ SCREENING_SNAPSHOTS = 4  # a sure outlier is among a group's rows in all of them
 class ScoredRows:
     """Encoded rows, each shared among the clusters of `mixtures` by weight times predictive density."""
 
+    population: Population | None = None  # where the rows have weights or strata
+    known: Labelling | None = None
+
     def __init__(self, mixtures: Mixtures, rows: Rows) -> None:
         self.mixtures, self.rows, self.n_rows = mixtures, rows, count_rows(rows)
 
     @cached_property
     def finder(self) -> GroupFinder:
         return GroupFinder(self.mixtures, self.rows)
+
+    def groups(self, k: int | None = None) -> Grouping:
+        return self.finder.groups(k)
 
     def own_groups(self, snapshots: Iterable[int] | None = None) -> np.ndarray:
         """Return each cluster's group within its own snapshot: -1 if it has none, or is not in these `snapshots`."""
@@ -101,7 +109,8 @@ class LabelledRows(ScoredRows):
     def likeliest(self, matching: Matching) -> np.ndarray:
         mixtures, result = self.mixtures, np.empty(self.n_rows, np.intp)
         clear_share = 0.5 + 1 / np.sqrt(len(mixtures))  # two standard errors above a tie
-        affordable_share = RECOUNT_NANOSECONDS / (len(mixtures.sizes) * mixtures.model.costs.score)
+        costs = mixtures.model.costs
+        affordable_share = RECOUNT_NANOSECONDS / (len(mixtures.sizes) * (costs.score + costs.integrate))
         for part, first_votes, split, shares in self._votes(matching):
             result[part] = first_votes
             result[part.start + split] = shares.argmax(axis=1)

@@ -128,7 +128,7 @@ def summarise_weights(mixtures: Mixtures, sizes: np.ndarray, own_sizes: np.ndarr
     _, lower, upper, rhat = _summary(weights, chains, limits)
     if own_sizes is not None:
         own, matched = (np.median(np.split(part, mixtures.n_chains), axis=1) for part in (own_sizes, sizes))
-        shifted = np.clip(weights + (own - matched)[chains] / mixtures.n_rows, 0, 1)
+        shifted = np.clip(weights + (own - matched)[chains] / sizes.sum(axis=1).mean(), 0, 1)
         _, own_lower, own_upper, own_rhat = _summary(shifted, chains, limits)
         lower, upper, rhat = np.minimum(lower, own_lower), np.maximum(upper, own_upper), np.fmax(rhat, own_rhat)
     masses = np.where(sizes > 0, sizes - discount[:, np.newaxis], 0)

@@ -19,12 +19,14 @@ from dpfast._mcmc.run import Driver, Run
 from dpfast._results import arviz, convergence
 from dpfast._results import diagnostics as _diagnostics
 from dpfast._results.base import Answers
+from dpfast._results.clustering import Clustering
 from dpfast._results.draws import Draws
 from dpfast._results.hyperparameters import Hyperparameters
 from dpfast._results.imputation import Imputation, impute_fitted, impute_new
 from dpfast._results.interval import checked_level
 from dpfast._results.loo import LeaveOneOut, leave_one_out
 from dpfast._results.sampled import SampledFindings
+from dpfast._results.shares import Shares, draw_shares
 from dpfast.partitions import CredibleBall, Loss
 
 
@@ -90,6 +92,28 @@ class Posterior(Answers):
         """Return the smallest ball about ``clustering(loss)`` that holds a share `level` of the kept partitions."""
         findings = self._findings
         return _partitions.credible_ball(findings.clustering(loss).labels, findings.draws.partitions, level, loss)
+
+    def shares(self, level: float = 0.95, *, clustering: Clustering | None = None) -> Shares:
+        """Return each stratum's share of each group, for a fit with `by`.
+
+        Parameters
+        ----------
+        level : float
+        clustering : Clustering, optional
+            One of this posterior's, such as ``components()``, in place of ``clustering()``.
+
+        Returns
+        -------
+        Shares
+            With `mean`, `lower` and `upper` of shape (strata, groups), the sorted `strata`, and `draws`.
+        """
+        level, findings = checked_level(level), self._findings
+        findings.stratified()
+        if clustering is None:
+            clustering = findings.clustering()
+        elif not any(clustering is own for own in findings.clusterings.values()):
+            raise ValueError("clustering must come from this posterior's clustering() or components()")
+        return draw_shares(findings.stratified(clustering), clustering.matching, level)
 
     def impute(self, x: Any = None, level: float = 0.95) -> Imputation:
         """Fill in missing values, and say how uncertain they are.

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from dpfast import partitions
-from dpfast._core import stack
 from dpfast._core.overlaps import Overlaps
+from dpfast._mcmc.problem import first_copies
+from dpfast._mcmc.weighting import weighted_statistics
 from dpfast._results import convergence
 from dpfast._results.clustering import Clustering
+from dpfast._results.designed_rows import DesignedRows
 from dpfast._results.draws import Draws
 from dpfast._results.estimate import FEWEST_SEARCHED, SEARCHED_LABELS, estimate
 from dpfast._results.findings import Findings
@@ -20,6 +22,7 @@ from dpfast._results.matching import Matching, matched
 from dpfast._results.membership import LabelledRows, ScoredRows, check_cells
 from dpfast._results.mixtures import Mixtures
 from dpfast._results.parameters import refitted
+from dpfast._results.population import Population
 from dpfast.partitions import Loss
 
 VOTING_LABELS = 2**25  # in the partitions that are matched to an estimate, which takes about 0.1 s
@@ -31,13 +34,19 @@ class SampledFindings(Findings):
         super().__init__(draws.problem)
         self.draws, self.hyperparameters = draws, Hyperparameters(draws)
 
-    @property
+    @cached_property
     def mixtures(self) -> Mixtures:
-        return self.draws.mixtures
+        return self.draws.mixtures if self.population is None else self.population.mixtures()
+
+    @property
+    def population(self) -> Population | None:
+        return None if self.problem.design.is_plain and self.draws.run.problem.copies is None else self.draws.population
 
     @cached_property
     def rows(self) -> ScoredRows:
         draws = self.draws
+        if self.population is not None:
+            return DesignedRows(draws.population_at(draws.grouped_keys, draws.grouped))
         return LabelledRows(draws.grouped, draws.problem.rows, [draws.labels(key) for key in draws.grouped_keys])
 
     @cached_property
@@ -51,7 +60,7 @@ class SampledFindings(Findings):
         """
         clustering, draws = self.clustering(), self.draws
         keys = draws.chain_keys(max(FEWEST_VOTING, VOTING_LABELS // (4 * draws.problem.n_rows)), "partitions")
-        if self.default_level == "components" or len(keys) <= len(clustering.mixtures):
+        if self.default_level == "components" or self.population is not None or len(keys) <= len(draws.grouped):
             return self._snapshot_shares()
         overlaps, sizes = Overlaps(clustering.labels), np.empty((len(keys), clustering.n_clusters))
         for key, row in zip(keys, sizes, strict=True):
@@ -62,7 +71,7 @@ class SampledFindings(Findings):
 
     def _snapshot_shares(self) -> np.ndarray:
         sizes = self.clustering().drawn_sizes()
-        return sizes.reshape(len(self.draws.records), -1, sizes.shape[1]) / self.problem.n_rows
+        return (sizes / sizes.sum(axis=1, keepdims=True)).reshape(len(self.draws.records), -1, sizes.shape[1])
 
     def _least_loss(self, loss: Loss) -> Clustering:
         return LeastLossClustering(self.draws, loss)
@@ -73,18 +82,24 @@ class LeastLossClustering(Clustering):
 
     def __init__(self, draws: Draws, loss: Loss) -> None:
         keys = draws.keys(max(FEWEST_SEARCHED, SEARCHED_LABELS // draws.problem.n_rows))
-        self._draws, self._loss = draws, loss
+        self._draws, self._loss, self.population, self.known = draws, loss, draws.population, draws.problem.design.known
         self.labels = read_only(estimate([draws.labels(key) for key in keys], loss))
         self.sizes = read_only(np.bincount(self.labels))
 
     @cached_property
     def mixtures(self) -> Mixtures:  # type: ignore[override]
-        return self._draws.mixtures
+        return self._draws.population.mixtures(self.matching.owners)
 
     @cached_property
     def matching(self) -> Matching:  # type: ignore[override]
         draws = self._draws
-        return matched(self.labels, map(draws.labels, draws.snapshot_keys), self.mixtures, self.mixtures.sizes)
+        labels, partitions = self._distinct_labels, draws.population.partitions
+        return matched(labels, partitions, draws.mixtures, draws.mixtures.sizes)
+
+    @cached_property
+    def _distinct_labels(self) -> np.ndarray:
+        copies = self._draws.run.problem.copies
+        return self.labels if copies is None else self.labels[first_copies(copies)]
 
     @cached_property
     def expected_loss(self) -> float:
@@ -104,12 +119,14 @@ class LeastLossClustering(Clustering):
     def drawn_sizes(self) -> np.ndarray:
         # A snapshot that has no match for a cluster gives it its rows in the estimate.
         sizes = self.matching.sizes(self.mixtures, self.matching.pooled)
-        return np.where(sizes > 0, sizes, self.sizes)
+        own = np.bincount(self._distinct_labels, self._draws.run.problem.design.weights)
+        return np.where(sizes > 0, sizes, own / own.sum() * self.mixtures.sizes.sum() / len(sizes))
 
     def _stand_ins(self) -> np.ndarray:
         mixtures, chain = self.mixtures, self._draws.chains[0]
         if not mixtures.model.is_conjugate:
             return refitted(mixtures, self.labels, self.n_clusters)
         with chain.lock:
-            statistics = stack.gather(chain.state.family, self.labels, self.n_clusters)
+            weights = np.ones(chain.problem.n_rows) if (given := chain.problem.design.weights) is None else given
+            statistics = weighted_statistics(chain.state.family, self._distinct_labels, self.n_clusters, weights)
         return np.broadcast_to(statistics, (len(mixtures), *statistics.shape))

@@ -9,12 +9,14 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from dpfast._common.text import WIDTH, Block, Grid, Heading, Report, interval, listed, plural, printable
+from dpfast._mcmc.weighting import effective
 from dpfast._results import convergence, profiles
 from dpfast._results.clustering import Clustering
 from dpfast._results.diagnostics import scores, shown
 from dpfast._results.findings import Findings
 from dpfast._results.interval import ends
 from dpfast._results.naming import by_kind
+from dpfast._results.overdispersion import overdispersion_notes
 from dpfast._results.parameters import LEVEL
 from dpfast._results.profiles import Column
 from dpfast._results.sampled import SampledFindings
@@ -47,6 +49,10 @@ def summarise(findings: Findings) -> Summary:
     )
 
     sizes = _sizes(clustering, count)
+    if clustering.known is not None:
+        sizes.insert(
+            0, Column("class", ["-" if one is None else printable(one, 16) for one in clustering.names[:count]])
+        )
     if noun == "group":
         sizes.append(
             Column("components", [f"{value:.0f}" for value in profiles.effective_components(clustering)[:count]])
@@ -60,6 +66,7 @@ def summarise(findings: Findings) -> Summary:
         blocks += [Heading("What tells them apart" if n_groups > 1 else "Parameters"), _grid(numbers, *telling)]
     if noun == "group":
         blocks += _unlike_components(clustering, count)
+    blocks += overdispersion_notes(findings.mixtures)
     if isinstance(findings, SampledFindings):
         blocks += _chains(findings)
     return Summary([*blocks, *_model(findings)])
@@ -99,10 +106,10 @@ def _mixing(findings: SampledFindings, telling: list[Column], count: int) -> lis
 
 def _unlike_components(clustering: Clustering, count: int) -> list[Block]:
     """Say which groups are not one member of the family, since their parameters, read alone, would suggest so."""
-    effective = profiles.effective_components(clustering)[:count]
-    several, notes = np.flatnonzero(effective >= SEVERAL_COMPONENTS), []
+    counts = profiles.effective_components(clustering)[:count]
+    several, notes = np.flatnonzero(counts >= SEVERAL_COMPONENTS), []
     for group in several[:MAX_NOTES]:
-        note = f"Group {group} holds about {effective[group]:.0f} components with different parameters"
+        note = f"Group {group} holds about {counts[group]:.0f} components with different parameters"
         if found := profiles.widest_range(clustering, group):
             digits = _digits(found.low, found.high)
             note += f": over its rows, {found.entry} runs from {found.low:.{digits}g} to {found.high:.{digits}g}"
@@ -155,4 +162,26 @@ def _model(findings: Findings) -> list[Block]:
         f"Family: {printable(model.description, 280)}",
         f"Columns: {'; '.join(kinds)}",
         f"Process: {printable(repr(findings.problem.process), 180)}",
+        *_design(findings),
     ]
+
+
+def _design(findings: Findings) -> list[Block]:
+    """Say what was known of the rows besides their values."""
+    lines: list[Block] = []
+    if findings.population is not None:
+        problem = findings.population.problem
+        design, n_distinct = problem.design, problem.n_rows // findings.population.repeats
+        if n_distinct < findings.problem.n_rows:
+            lines.append(f"Repeats: {n_distinct:,} rows are distinct, and their copies count as weights")
+        if design.weights is not None and design.is_weighted:
+            size = effective(design.weights).sum() / findings.population.repeats
+            lines.append(f"Weights: worth {size:,.0f} equal rows")
+        if design.strata is not None:
+            lines.append(
+                f"Strata: {len(design.strata.labels):,} ({listed(design.strata.labels, printable, MAX_NAMES)})"
+            )
+        if design.known is not None:
+            labelled = plural(int(np.count_nonzero(design.known.codes >= 0)), "row")
+            lines.append(f"Known classes: {len(design.known.labels):,}, in {labelled}")
+    return lines

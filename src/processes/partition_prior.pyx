@@ -11,9 +11,9 @@ cdef class PartitionPrior:
         self.process, self.n_rows = process, n_rows
         self.alpha, self.sigma = values
 
-    def values(self):
-        """Return by name all that the prior holds besides the partition."""
-        return {"alpha": self.alpha, "sigma": self.sigma}
+    def values(self, slot_names):
+        """Return by name what the prior holds besides the partition, α and σ. Clusters go by slot."""
+        return {}
 
     def begin(self, row_names, slot_names):
         """Take note of the starting partition."""

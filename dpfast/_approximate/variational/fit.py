@@ -20,11 +20,12 @@ from dpfast._core import latent, mixture
 from dpfast._core.gibbs import Gibbs
 from dpfast._core.search import Search
 from dpfast._core.state import Move, State
+from dpfast._mcmc.chain import initial_labels
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver
 from dpfast._mcmc.steps import conditional_steps
 from dpfast._mcmc.warmup.search import find_start
-from dpfast._mcmc.warmup.starts import compact, starting_labels
+from dpfast._mcmc.warmup.starts import compact
 from dpfast._results.convergence import ConvergenceWarning
 from dpfast._results.mixtures import Snapshot
 from dpfast.moves._split_merge import proposer
@@ -42,6 +43,9 @@ def variational(
     family: Any = None,
     process: Any = None,
     *,
+    weights: Any = None,
+    by: Any = None,
+    known: Any = None,
     init: Any = None,
     tolerance: float = 5e-5,
     max_passes: int = 1000,
@@ -55,10 +59,12 @@ def variational(
 
     Parameters
     ----------
-    data, family, threads, progress, rng
+    data, family, weights, threads, progress, rng
         As for `sample`. One seed gives one result whatever `threads` is.
     process : DirichletProcess, PitmanYor or FiniteDirichlet, optional
         What has a prior is learned.
+    by, known
+        Refused: use `sample`.
     init : "one", "singletons", integer labels or an earlier result, optional
         Start there. By default the start is found as a chain's is.
     tolerance : float
@@ -73,10 +79,13 @@ def variational(
     tolerance, max_passes = checks.real(tolerance, "tolerance", 0), checks.integer(max_passes, "max_passes", 1)
     driver = Driver(threads, None, progress)
     generator = np.random.Generator(np.random.SFC64(checks.generator(rng).integers(2**63, size=4)))
-    problem = Problem.of(data, family, process)
+    for name, value in ("by", by), ("known", known):
+        if value is not None:
+            raise ValueError(f"variational cannot take {name}: use dpfast.sample")
+    problem = Problem.of(data, family, process, merge_copies=True, weights=weights)
     sticks = Sticks(problem.process)
     _check_family(problem)
-    labels = None if init is None else starting_labels(problem, init, generator)
+    labels = None if init is None else initial_labels(problem, init, generator)
     with ProgressBar(driver.progress) as bar:
         bar.begin("variational", 0, "pass")
         limits = tolerance * problem.n_rows, max_passes

@@ -18,10 +18,12 @@ from dpfast._results.interval import read_only
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows, without_idle
 from dpfast._results.mixtures import Mixtures, Snapshot
+from dpfast._results.population import Population
 from dpfast.families._base import count_rows
 from dpfast.partitions import Loss
 
 KIND = "variational"  # of its saved file
+WEIGHED_LABELS = 2**15  # enough that their noise is small beside the doubt that a few thousand rows leave
 LEAST_SHAPE = 1e-3  # of a component's Dirichlet weight, since a fractional size can be below the discount
 
 
@@ -94,24 +96,41 @@ class Approximation(Answers):
 
     def __repr__(self) -> str:
         return (
-            f"<Approximation: {self._problem.n_rows:,} rows; {self.family.description}; "
+            f"<Approximation: {self._findings.problem.n_rows:,} rows; {self.family.description}; "
             f"{plural(self.n_components, 'component')}; bound {self.bound:,.2f}>"
         )
 
 
 class FittedFindings(Findings):
     def __init__(self, problem: Problem, fit: Snapshot) -> None:
-        super().__init__(problem)
+        super().__init__(problem.with_copies())
+        self._fitted = problem
         self._fit = fit._replace(sizes=np.maximum(fit.sizes, max(fit.sigma, 0) + LEAST_SHAPE))
 
     @cached_property
     def mixtures(self) -> Mixtures:
-        problem = self.problem
-        return Mixtures(problem.model, problem.process, problem.schema, problem.n_rows, [self._fit], problem.rows)
+        return self._unweighted if self.population is None else self.population.mixtures()
+
+    @cached_property
+    def _unweighted(self) -> Mixtures:
+        problem, n_rows = self.problem, self._fitted.n_rows
+        return Mixtures(problem.model, problem.process, problem.schema, n_rows, [self._fit], problem.rows)
+
+    @cached_property
+    def population(self) -> Population | None:
+        """Each row is labelled many times by the fit, which shares its weight among the components."""
+        if not self._fitted.design.is_weighted:
+            return None
+        repeats = max(1, WEIGHED_LABELS // self._fitted.n_rows)
+        problem = self._fitted.take(np.tile(np.arange(self._fitted.n_rows), repeats))
+        labels = ScoredRows(self._unweighted, problem.rows).partitions(np.zeros(1, np.intp))
+        return Population(problem, self._unweighted, list(labels), repeats)
 
     @cached_property
     def rows(self) -> ScoredRows:
-        return ScoredRows(self.mixtures, self.problem.rows)
+        rows = ScoredRows(self._unweighted, self.problem.rows)
+        rows.population = self.population
+        return rows
 
     def _least_loss(self, loss: Loss) -> Clustering:
         """The rows are independent under the fit, so no search is needed: each takes its likeliest component."""

@@ -1,0 +1,156 @@
+"""What is known of each row besides its values: its weight, its stratum and its class."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dpfast._common.saved import Saved
+from dpfast._data import containers
+from dpfast._data.column import Column, Level, Name, ascending
+from dpfast._data.table import Schema, Table, as_table
+
+UNKNOWN = -1  # a class, as the user may write it and as it is coded
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling(Saved):
+    """Each row's position in `labels`, or `UNKNOWN`. `column` is that of the data from which they came, if any."""
+
+    codes: np.ndarray
+    labels: tuple[Level, ...]
+    column: Name | None
+
+    def take(self, index: np.ndarray) -> Labelling:
+        return replace(self, codes=self.codes[index])
+
+    def joined(self, later: Labelling) -> Labelling:
+        """Return the labelling of these rows and then those of `later`."""
+        is_new = not set(later.labels) <= set(self.labels)
+        labels = tuple(sorted({*self.labels, *later.labels}, key=ascending)) if is_new else self.labels
+        return Labelling(np.concatenate([self._codes_in(labels), later._codes_in(labels)]), labels, self.column)
+
+    def _codes_in(self, labels: tuple[Level, ...]) -> np.ndarray:
+        positions = {label: position for position, label in enumerate(labels)}
+        return np.array([*(positions[label] for label in self.labels), UNKNOWN], np.intc)[self.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Saved):
+    """The arguments `weights`, `by` and `known`, each None if it was not given."""
+
+    weights: np.ndarray | None = None
+    strata: Labelling | None = None
+    known: Labelling | None = None
+    weights_column: Name | None = None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None and bool(self.weights.min() < self.weights.max())
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether the prior on partitions treats all rows alike."""
+        return self.strata is None and self.known is None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.is_exchangeable and not self.is_weighted
+
+    def take(self, index: np.ndarray) -> Design:
+        strata, known = (None if part is None else part.take(index) for part in (self.strata, self.known))
+        return Design(None if self.weights is None else self.weights[index], strata, known, self.weights_column)
+
+
+def read_design(
+    data: Any, weights: Any = None, by: Any = None, known: Any = None, argument: str = "data"
+) -> tuple[Table, Design]:
+    """Read `data` and the three arguments. A column that one of them names is left out of the table."""
+    table, design, named = as_table(data, argument), Design(), []
+    if weights is not None:
+        values, name = _values(data, table, weights, "weights")
+        design, named = replace(design, weights=_weights(values), weights_column=name), [name]
+    if by is not None:
+        values, name = _values(data, table, by, "by")
+        design, named = replace(design, strata=_strata(values, name)), [*named, name]
+    if known is not None:
+        values, name = _values(data, table, known, "known")
+        design, named = replace(design, known=_known(values, name)), [*named, name]
+    rest = [name for name in table.names if name not in named]
+    if not rest:
+        raise ValueError(f"{argument} has no columns to model besides those that weights, by and known name")
+    return table.select(rest), design
+
+
+def _values(data: Any, table: Table, given: Any, argument: str) -> tuple[Table, Name | None]:
+    """Return an argument as a table of one column, and the name of that column if it is one of the data's."""
+    if isinstance(given, str | numbers.Integral) and not isinstance(given, bool):
+        name = given if isinstance(given, str) else int(given)
+        if name not in table:
+            raise ValueError(f"{argument}={name!r} is not a column of {table.argument}")
+        return Table(argument, [table.column(name)], (name,), True), name
+    if np.isscalar(given):
+        raise TypeError(f"{argument} must be a column's name or have a value for each row, not {given!r}")
+    column = containers.read_single(given, argument)
+    if len(column.values) != table.n_rows:
+        raise ValueError(f"{argument} has {len(column.values):,} values, and {table.argument} {table.n_rows:,} rows")
+    if containers.is_misaligned(given, data):
+        raise ValueError(
+            f"{argument} has the row labels of {table.argument} in another order: reindex it to pair the rows by "
+            "label, or pass an array to pair them by position"
+        )
+    return Table(argument, [column], None, True), None
+
+
+def _refuse(values: Table, is_wrong: np.ndarray, rule: str) -> None:
+    if is_wrong.any():
+        name, row = values.names[0], int(is_wrong.argmax())
+        place, column = containers.place(values.argument, name) if values.named else values.argument, _column(values)
+        raise ValueError(f"{place}, row {row} is {'missing' if column.missing[row] else column.decoded()[row]}: {rule}")
+
+
+def _column(values: Table) -> Column:
+    return values.column(values.names[0])
+
+
+def _weights(values: Table) -> np.ndarray:
+    column = _column(values)
+    if column.labels is not None:
+        is_text = np.array([*(isinstance(label, str) for label in column.labels), False])
+        _refuse(values, is_text[column.values], "weights must be numbers")
+    weights = np.array(column.decoded(), float)
+    _refuse(values, ~(weights >= 0), "weights must be numbers from 0 up")
+    return weights
+
+
+def stratum_label(label: Any) -> Level:
+    """Return a stratum as a column of them would hold it."""
+    if np.ndim(label):
+        raise ValueError(f"a stratum is one number or text, not {label!r}")
+    return _strata(Table("the stratum", [containers.read_single([label], "the stratum")], None, True), None).labels[0]
+
+
+def strata_of(x: Any, column: Name | None, schema: Schema) -> Labelling | None:
+    """Return the strata of new rows, if they have the column that held those of the data."""
+    if column is None or not schema.named:
+        return None
+    table = Schema((*schema.names, column), True, False).read(x)
+    if not table.named or column not in table:
+        return None
+    return _strata(Table(table.argument, [table.column(column)], (column,), True), column)
+
+
+def _strata(values: Table, name: Name | None) -> Labelling:
+    _refuse(values, _column(values).missing, "every row needs a stratum")
+    labels, codes = _column(values).factors
+    return Labelling(codes, labels, name)
+
+
+def _known(values: Table, name: Name | None) -> Labelling:
+    labels, codes = _column(values).factors
+    is_class = np.array([label != UNKNOWN for label in labels], bool)
+    renumbered = np.append(np.where(is_class, is_class.cumsum() - 1, UNKNOWN), UNKNOWN).astype(np.intc)
+    return Labelling(renumbered[codes], tuple(label for label in labels if label != UNKNOWN), name)

@@ -1,0 +1,63 @@
+"""Find the rows that are copies of others, and do not merely tie with them.
+
+Rounding makes whole rows tie, but it makes many more agree in all their columns but one. Copies come without those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dpfast._data.column import Column
+
+FEWEST_DISTINCT = 30  # fewer points, each met many times, are more likely groups than a sample
+NEAR_MISSES = 1 / 3  # at most, for each repeated row: rounding to even three values a column gives more
+# A row is a lump, such as that of all zeros, if it is this share of the data and this many times the typical row.
+LUMP_SHARE, LUMP_COPIES = 0.01, 10
+GRID_SHARE = 0.5  # of the gaps between a column's values: if so many are the least, the values fill a grid
+
+
+def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.ndarray | None:
+    """Number the distinct rows in order of appearance, and return each row's number; None if none is a copy."""
+    if len(continuous) < 2 or not all(map(_has_ties, continuous[:2])):
+        return None
+    columns = [*continuous, *others]
+    keys = sum((_hashed(column, place) for place, column in enumerate(columns)), np.uint64(0))
+    _, firsts, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    n_seen = sum(~column.missing[firsts] for column in continuous)
+    is_lump = (counts > LUMP_SHARE * len(inverse)) & (counts > LUMP_COPIES * np.median(counts))
+    is_telling = (np.asarray(n_seen) >= 2) & ~is_lump  # one value alone may tie by chance
+    is_repeated, telling = is_telling & (counts > 1), firsts[is_telling]
+    if len(telling) < FEWEST_DISTINCT or not is_repeated.any():
+        return None
+    for place, column in enumerate(continuous):
+        own = column.take(telling)
+        near_misses = len(telling) - len(np.unique(np.asarray(keys)[telling] - _hashed(own, place)))
+        if near_misses > NEAR_MISSES * is_repeated.sum() or _decides_the_row(own):
+            return None
+    originals = np.where(is_repeated[inverse], firsts[inverse], np.arange(len(inverse)))
+    return np.unique(originals, return_inverse=True)[1].astype(np.intc)
+
+
+def _numbers(column: Column) -> np.ndarray:
+    """Return floats that are equal, bit for bit, where the entries are."""
+    return np.where(column.missing, np.nan, column.values + np.float64(0))
+
+
+def _has_ties(column: Column) -> bool:
+    return bool((np.diff(np.sort(_numbers(column).view(np.uint64))) == 0).any())
+
+
+def _hashed(column: Column, place: int) -> np.ndarray:
+    """Scramble each entry's bits, in another way for each column, by the finaliser of SplitMix64."""
+    bits = _numbers(column).view(np.uint64) + np.uint64(0x9E3779B97F4A7C15 * (place + 1) % 2**64)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits ^ bits >> np.uint64(31)
+
+
+def _decides_the_row(column: Column) -> bool:
+    """Say whether the distinct rows are one rounded column and functions of it, which leaves no near misses."""
+    gaps = np.diff(np.sort(_numbers(column)))
+    return bool(gaps.min() > 0 and np.mean(gaps < 1.5 * gaps.min()) > GRID_SHARE)
