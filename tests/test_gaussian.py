@@ -240,3 +240,12 @@ def test_limits_are_stated():
         fit(np.broadcast_to(np.arange(2000.0), (2000, 2000)))
     with pytest.raises(ValueError, match=r"1e\+200 in row 4, column 1"):
         fit(np.where(np.arange(60).reshape(30, 2) == 9, 1e200, two_groups(30, 2, 0)[0]))
+
+
+def test_components_are_no_thinner_than_the_rounding():
+    r = np.random.default_rng(0)
+    x = np.round(3 * r.normal(size=(600, 2)))
+    x = np.column_stack([x, x.sum(axis=1) + (r.random(600) < 0.05), r.random(600) < 0.02])
+    posterior = dpfast.sample(x, dpfast.Gaussian(), chains=1, draws=100, rng=0)
+    mean_scales = posterior.hyperparameters["scale"][0] / posterior.family.dof
+    assert np.linalg.eigvalsh(mean_scales).min() > 1 / 12 / 6

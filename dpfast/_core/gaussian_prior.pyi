@@ -12,4 +12,5 @@ class GaussianPrior:
         multiple: Any = None,
         dof: Any = None,
         floor: float = 0,
+        least_variances: Any = None,
     ) -> None: ...

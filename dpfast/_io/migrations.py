@@ -54,7 +54,7 @@ _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
         "scale_floor": 1e-12,
         "thickness": 1e-3,
     },
-    "GaussianModel": {"scale_mean": 0.5, "scale_weight": 7.0, "scale_floor": 1e-12},
+    "GaussianModel": {"scale_mean": 0.5, "scale_weight": 7.0, "scale_floor": 1e-12, "least_variances": None},
     "Problem": {
         "design": RawObject("Design", {"weights": None, "strata": None, "known": None, "weights_column": None}),
         "copies": None,

@@ -106,6 +106,7 @@ class Gaussian(Family):
             scale_mean=SCALE_MEAN,
             scale_weight=SCALE_WEIGHT,
             scale_floor=SCALE_FLOOR,
+            least_variances=rounding.variances(space.spread)[space.columns] if rounding else None,
         )
 
     def _rounding(self, space: Subspace, sample: np.ndarray) -> Rounding:
@@ -159,7 +160,8 @@ class GaussianModel(Model):
 
     Where `scale` is None, scale / dof has the mean `scale_mean` times the identity in standardised units. It is
     Wishart with `scale_weight` + d degrees of freedom or, if `spherical`, the identity times a Wishart variate in one
-    dimension. A learned scale is restricted to eigenvalues above `scale_floor`.
+    dimension. A learned scale is restricted to eigenvalues above `scale_floor`. In the Wishart scale / dof, each
+    column's variance given the finer columns is also above its entry of `least_variances`.
     """
 
     names: tuple[Name, ...]
@@ -174,6 +176,7 @@ class GaussianModel(Model):
     scale_mean: float = 0.5
     scale_weight: float = 7.0
     scale_floor: float = 1e-12
+    least_variances: np.ndarray | None = None
 
     matrix_name: ClassVar[str] = "covariance"  # what Σ is called in results
 
@@ -285,6 +288,7 @@ class GaussianModel(Model):
         smaller, exact = whole_space(space.center[at], space.spread[at]), Rounding(np.zeros(len(at)))
         dof = self.dof - d + len(at)
         prior: dict[str, Any] = {"mean": Flat(), "scale": None, "spherical": True, "dof": dof, "most_dof": dof}
+        prior["least_variances"] = None
         model = replace(self, names=names, space=smaller, rounding=exact, **prior)
         return Marginal(model, project, project)
 
@@ -382,6 +386,9 @@ class GaussianModel(Model):
                 prior["multiple"] = weight / 2, weight / 2 / self.scale_mean, np.inf, np.eye(d)[self._lower]
             else:
                 prior["wishart"] = weight, (np.eye(d) * weight / self.scale_mean)[self._lower]
+                if self.least_variances is not None:
+                    prior["least_variances"] = self.least_variances
+                    start += np.diag(dof * self.least_variances)
         return np.concatenate([[kappa], mean, start[self._lower], [dof - d]]), prior
 
     @property

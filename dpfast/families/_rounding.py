@@ -49,6 +49,10 @@ class Rounding(Saved):
             widths[column] = max(widths[column], width)
         return widths
 
+    def variances(self, spread: np.ndarray) -> np.ndarray:
+        """Return the standardised variance of a value that is uniform in each column's widest interval."""
+        return (self.widest / spread) ** 2 / 12
+
     def widths(self, values: np.ndarray) -> np.ndarray:
         """Return the widths, in a shape that broadcasts against `values`."""
         if not self.lumps:

@@ -82,6 +82,16 @@ def default_prior(name, spherical):
     return Generative(name, x[:5], family, simulate, {"dof": mean_dof, "scale": mean_dof / 2 * np.eye(3)})
 
 
+def restricted_prior():
+    """The default prior with least variances. Its mean is found by rejection, the columns taken from the finest."""
+    case, least, finest = default_prior("gaussian-least-variances", False), np.array([0.2, 0, 0.6]), [1, 0, 2]
+    means = stats.wishart(10, np.eye(3) / 20).rvs(100_000, random_state=0)
+    pivots = np.diagonal(np.linalg.cholesky(means[:, finest][:, :, finest]), axis1=1, axis2=2) ** 2
+    scale = case.prior_means["dof"] * means[(pivots > least[finest]).all(axis=1)].mean(axis=0)
+    family = replace(case.family, least_variances=least)
+    return replace(case, family=family, prior_means=case.prior_means | {"scale": scale})
+
+
 GENERATIVE = [
     default_prior("gaussian-default", False),
     default_prior("gaussian-default-spherical", True),
@@ -109,4 +119,5 @@ GENERATIVE = [
         {"kappa": _KAPPA_MEAN, "scale": 8 * _SPACE},
         observe=round_and_hide,
     ),
+    restricted_prior(),
 ]
