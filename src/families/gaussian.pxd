@@ -2,6 +2,7 @@
 
 from numpy.random cimport bitgen_t
 
+from dpfast._core.cells cimport Cells
 from dpfast._core.family cimport DenseFamily
 from dpfast._core.gaussian_prior cimport GaussianPrior
 from dpfast._core.gaussian_rows cimport Marginal
@@ -24,6 +25,7 @@ cdef struct Memo:
 cdef class Gaussian(DenseFamily):
     cdef GaussianPrior prior
     cdef Marginal marginal
+    cdef Cells cells  # None, unless there are widths and no latent values
     cdef const double[:, :] widths
     cdef double dof, log_prior_determinant
     cdef Py_ssize_t size_at, cache_at
@@ -38,9 +40,12 @@ cdef class Gaussian(DenseFamily):
     # Fill the first six values of the cache.
     cdef void set_terms(self, double* cluster) noexcept nogil
 
+    # The log density of a lane's hidden cells, given the values that `marginal` has measured. See `Cells.log_joint`.
+    cdef double log_hidden(self, int lane, const double* normal, double variance, double dof) noexcept nogil
+
     # The rest is for a row of this weight that the cluster does not hold.
     # The log predictive of the values that `marginal` has read.
-    cdef double score_incomplete(self, const double* cluster, double weight) noexcept nogil
+    cdef double score_incomplete(self, int lane, const double* cluster, double weight) noexcept nogil
     cdef double propose_intervals(self, int row, const double* cluster, double weight, bitgen_t* rng) noexcept nogil
     cdef void impute_weighted(self, int row, const double* cluster, double weight, bitgen_t* rng) noexcept nogil
     cdef void redraw_intervals(self, int row, const double* parameters, double weight, bitgen_t* rng) noexcept nogil

@@ -12,14 +12,15 @@ c' + (νₙ - 1)/2 log(1 - q κₙ/(κₙ - 1)). So a row that stays where it is
 
 import numpy as np
 
-from libc.math cimport M_PI, isnan, log, log1p
+from libc.math cimport INFINITY, M_PI, NAN, isnan, log, log1p
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
+from dpfast._core.cells cimport Cells
 from dpfast._core.family cimport DenseFamily
 from dpfast._core.gaussian_prior cimport GaussianPrior
 from dpfast._core.gaussian_rows cimport Marginal, redraw_rounded
-from dpfast._core.intervals cimport propose_bell
+from dpfast._core.intervals cimport propose_in_cell
 from dpfast._core.special cimport digamma, log_near_one, log_rising
 from dpfast._core.triangular cimport (diagonal, draw_factor, draw_normal, factorise, log_determinant, packed,
                                       update_factor)
@@ -29,7 +30,7 @@ from dpfast._core.vector cimport TILE, vector
 
 cdef class Gaussian(DenseFamily):
     def __init__(self, values, hyper, GaussianPrior prior, widths=None, n_extra=(0, 0, 0), **reading):
-        """`widths` are those of the intervals that the values stand for, standardised; 0 where exact.
+        """`widths` are those of the cells, standardised. Without latent values, the densities integrate those out.
 
         `n_extra` counts what a subclass puts after the statistics, the parameters and the hyperparameters.
         """
@@ -45,7 +46,36 @@ cdef class Gaussian(DenseFamily):
         if self.has_intervals:
             self.widths = np.broadcast_to(widths, (self.n_rows, d))
         self.has_holes = len(self.incomplete_rows) if self.has_latent else values.size and np.isnan(values.max())
+        if widths is not None and d and not self.has_latent:
+            self.cells, self.has_holes = Cells(widths, self.n_rows, d, dependent=True), True
         self.prepare()
+
+    def moments(self, const double[:, ::1] parameters not None, int column, const double[::1] df=None):
+        """Return the mean and variance of a column that every row lacks, given its cells: each (rows, parameters).
+
+        With `df`, which has an entry for each row of parameters, they are the location and squared scale of a t.
+        """
+        if self.cells is None or parameters.shape[1] != self.n_parameters or not 0 <= column < self.d or (
+                df is not None and len(df) != len(parameters)):
+            raise ValueError("the kernel, parameters and column do not match")
+        result = np.zeros((2, self.n_rows, parameters.shape[0]))
+        cdef double[:, :, ::1] out = result
+        cdef double variance = 1
+        cdef Py_ssize_t k
+        cdef int row, at
+        for row in range(self.n_rows):
+            self.load(&row, 1)
+            self.tile[column * TILE] = NAN
+            self.marginal.read(self.tile, TILE)
+            at = np.searchsorted(self.marginal.missing[:self.marginal.n_missing], column)
+            for k in range(parameters.shape[0]):
+                self.marginal.measure(&parameters[k, 1])
+                if df is not None:
+                    variance = (df[k] + self.marginal.distance) / (df[k] + self.d - self.marginal.n_missing)
+                self.log_hidden(0, &parameters[k, 1], variance, INFINITY)
+                out[0, row, k] = self.cells.filtered_means[at]
+                out[1, row, k] = self.cells.filtered_covariance[diagonal(at)]
+        return result
 
     def reread(self, rows):
         if self.has_latent or self.has_rounding or self.has_holes or self.is_narrow or rows.dtype != np.float64:
@@ -63,6 +93,11 @@ cdef class Gaussian(DenseFamily):
         memcpy(&self.drawn[0], &self.hyper[0] + 1 + self.d, packed(self.d) * sizeof(double))
         factorise(self.d, &self.drawn[0], &self.scratch[0])
         self.log_prior_determinant = log_determinant(self.d, &self.drawn[0])
+
+    cdef void load(self, const int* rows, int count) noexcept nogil:
+        DenseFamily.load(self, rows, count)
+        if self.cells is not None:
+            self.cells.hide(self.tile, rows, count)
 
     cdef void accumulate(self, double* cluster, int lane, double weight) noexcept nogil:
         if cluster[0] + weight <= 0:
@@ -152,16 +187,21 @@ cdef class Gaussian(DenseFamily):
         for lane in range(self.n_lanes if self.has_holes else 0):
             if self.marginal.read(self.tile + lane, TILE):
                 for k in range(count):
-                    out[k * TILE + lane] = self.score_incomplete(clusters + k * stride, 1)
+                    out[k * TILE + lane] = self.score_incomplete(lane, clusters + k * stride, 1)
 
-    cdef double score_incomplete(self, const double* cluster, double weight) noexcept nogil:
+    cdef double log_hidden(self, int lane, const double* normal, double variance, double dof) noexcept nogil:
+        return 0 if self.cells is None else self.cells.log_joint(lane, self.marginal, normal, variance, dof)
+
+    cdef double score_incomplete(self, int lane, const double* cluster, double weight) noexcept nogil:
         cdef const double* cache = cluster + self.cache_at
         cdef double half_seen = 0.5 * (self.d - self.marginal.n_missing), spread = inflation(self, cluster, weight)
         cdef double half_dof = 0.5 * (self.dof + cluster[self.size_at] - self.d + 1)
+        cdef double dof = 2 * (half_dof + half_seen)
         self.marginal.measure(cache + MEAN)
         return (log_rising(half_dof, half_seen) - half_seen * log(M_PI * spread)
                 - 0.5 * (cache[LOG_DETERMINANT] + self.marginal.log_precision)
-                - (half_dof + half_seen) * log1p(self.marginal.distance / spread))
+                - (half_dof + half_seen) * log1p(self.marginal.distance / spread)
+                + self.log_hidden(lane, cache + MEAN, (spread + self.marginal.distance) / dof, dof))
 
     cdef double log_marginal(self, const double* cluster) noexcept nogil:
         cdef double count = cluster[self.size_at]
@@ -206,6 +246,7 @@ cdef class Gaussian(DenseFamily):
                     self.marginal.measure(parameters + k * stride + 1)
                     out[k * TILE + lane] = parameters[k * stride] + 0.5 * (
                         self.marginal.n_missing * log(2 * M_PI) - self.marginal.log_precision - self.marginal.distance)
+                    out[k * TILE + lane] += self.log_hidden(lane, parameters + k * stride + 1, 1, INFINITY)
 
     cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t k
@@ -241,9 +282,8 @@ cdef class Gaussian(DenseFamily):
             if isnan(value):
                 offsets[j], unknown[j], after_hole = mean - cache[MEAN + j], variance, True
                 continue
-            if width > 0:
-                log_weight += propose_bell(rng, &self.latent[row, j], mean, variance * squares / dof,
-                                           value - 0.5 * width, value + 0.5 * width, width)
+            if width:
+                log_weight += propose_in_cell(rng, &self.latent[row, j], mean, variance * squares / dof, value, width)
             value = self.latent[row, j]
             offsets[j], unknown[j] = value - cache[MEAN + j], 0
             squares, dof = squares + (value - mean) * (value - mean) / variance, dof + 1
@@ -254,13 +294,11 @@ cdef class Gaussian(DenseFamily):
 
     cdef void redraw_intervals(self, int row, const double* parameters, double weight, bitgen_t* rng) noexcept nogil:
         cdef int j, d = self.d
-        cdef double* bounds = &self.scratch[0]
-        cdef double value
+        cdef double* cells = &self.scratch[0]
         if self.has_intervals:
             for j in range(d):
-                value = self.observed(row, j)
-                bounds[2 * j], bounds[2 * j + 1] = value - 0.5 * self.widths[row, j], value + 0.5 * self.widths[row, j]
-            redraw_rounded(d, &self.latent[row, 0], bounds, parameters + 1, weight, rng, bounds + 2 * d)
+                cells[2 * j], cells[2 * j + 1] = self.observed(row, j), self.widths[row, j]
+            redraw_rounded(d, &self.latent[row, 0], cells, parameters + 1, weight, rng, cells + 2 * d)
 
     cdef void impute(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
         self.impute_weighted(row, cluster, 1, rng)

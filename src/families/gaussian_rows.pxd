@@ -19,7 +19,7 @@ cdef class Marginal:
     cdef void fill(self, double* values, const double* normal, double variance, bitgen_t* rng) noexcept nogil
 
 
-# Step each x[j] with bounds[2j] < bounds[2j + 1] within those bounds, given the others, for a row whose covariance
-# is divided by `weight`. `scratch` holds 2d numbers.
-cdef void redraw_rounded(int d, double* x, const double* bounds, const double* normal, double weight, bitgen_t* rng,
+# Step each x[j] whose cell is not exact, given the others, for a row whose covariance is divided by `weight`. `cells`
+# holds each column's value and then its width. `scratch` holds 2d numbers.
+cdef void redraw_rounded(int d, double* x, const double* cells, const double* normal, double weight, bitgen_t* rng,
                          double* scratch) noexcept nogil

@@ -6,9 +6,10 @@ cimport cython
 from libc.math cimport isnan
 from libc.string cimport memset
 
+from dpfast._core.intervals cimport step_in_cell
 from dpfast._core.triangular cimport (diagonal, draw_normal, draw_solution, entry, factorise, log_determinant, packed,
                                       quadratic)
-from dpfast._core.variates cimport bits_of, gamma, step_within
+from dpfast._core.variates cimport bits_of, gamma
 from dpfast._core.vector cimport TILE, vector
 
 
@@ -80,7 +81,7 @@ cdef class Marginal:
             values[self.missing[a]] = normal[self.missing[a]] + self.pull[a]
 
 
-cdef void redraw_rounded(int d, double* x, const double* bounds, const double* normal, double weight, bitgen_t* rng,
+cdef void redraw_rounded(int d, double* x, const double* cells, const double* normal, double weight, bitgen_t* rng,
                          double* scratch) noexcept nogil:
     cdef const double* factor = normal + d
     cdef double* y = scratch + d
@@ -90,7 +91,7 @@ cdef void redraw_rounded(int d, double* x, const double* bounds, const double* n
         scratch[j] = x[j] - normal[j]
     vector.multiply(d, factor, scratch, y)
     for i in range(d):
-        if not bounds[2 * i] < bounds[2 * i + 1]:
+        if not cells[2 * i + 1] or isnan(cells[2 * i]):
             continue
         precision = slope = 0
         for j in range(i, d):
@@ -98,7 +99,7 @@ cdef void redraw_rounded(int d, double* x, const double* bounds, const double* n
             precision += weighted * entry(factor, j, i)
             slope += weighted * y[j]
         old = x[i]
-        x[i] = step_within(rng, old, old - slope / precision, weight * precision, bounds[2 * i], bounds[2 * i + 1])
+        x[i] = step_in_cell(rng, old, old - slope / precision, weight * precision, cells[2 * i], cells[2 * i + 1])
         for j in range(i, d):
             y[j] += (x[i] - old) * entry(factor, j, i)
 

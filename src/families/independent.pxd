@@ -8,18 +8,22 @@
 
 from libc.math cimport log
 
+from dpfast._core.cells cimport Cells
 from dpfast._core.family cimport DenseFamily
 
 
 cdef class Independent(DenseFamily):
     cdef bint student
     cdef const double[:, :] widths
+    cdef Cells cells  # None, unless there are widths and no latent values
     cdef bint has_holes
     cdef Py_ssize_t n_holes
     cdef int[::1] holes  # where in the tile
 
     # What a column adds to the constant of the predictive, with a row of the cluster taken out if `own`.
     cdef double column_constant(self, const double* cluster, int column, bint own) noexcept nogil
+    # The location, squared scale and degrees of freedom of a column's predictive.
+    cdef (double, double, double) predictive(self, const double* cluster, int column) noexcept nogil
     # Set a column's parameters. `excess` is added to its log normaliser. Column 0 comes first.
     cdef void set_column(self, double* parameters, int column, double mean, double precision,
                          double excess) noexcept nogil

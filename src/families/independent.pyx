@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from libc.math cimport M_PI, isnan, log
+from libc.math cimport INFINITY, M_PI, isnan, log
 from numpy.random cimport bitgen_t
 
-from dpfast._core.intervals cimport propose_bell
-from dpfast._core.variates cimport step_within
+from dpfast._core.cells cimport Cells
+from dpfast._core.intervals cimport propose_in_cell, step_in_cell
 from dpfast._core.vector cimport TILE, vector
 
 
 cdef class Independent(DenseFamily):
     def __init__(self, values, Py_ssize_t d, bint student, hyper, widths, **reading):
-        """`widths` are those of the intervals that the values stand for, standardised; 0 where exact."""
+        """`widths` are those of the cells, standardised. Without latent values, the densities integrate those out."""
         n_cached = 3 + 4 * d if student else 2 + 3 * d
         DenseFamily.__init__(self, values, 3 * d, n_cached, 1 + 3 * d, hyper, **reading)
         if self.d != d or d < 1 or len(hyper) < 2 * d:
@@ -23,6 +23,8 @@ cdef class Independent(DenseFamily):
         self.has_rounding = widths is not None and self.has_latent
         if self.has_rounding:
             self.widths = np.broadcast_to(widths, (self.n_rows, d))
+        elif widths is not None:
+            self.cells, self.has_holes = Cells(widths, self.n_rows, d), True
 
     def by_column(self, prior, int size):
         """Return a prior's `size` entries as a row for each column; zeros for None."""
@@ -32,6 +34,8 @@ cdef class Independent(DenseFamily):
         cdef int j, lane
         cdef Py_ssize_t found = 0
         DenseFamily.load(self, rows, count)
+        if self.cells is not None:
+            self.cells.hide(self.tile, rows, count)
         for j in range(self.d if self.has_holes else 0):
             for lane in range(count):
                 self.holes[found] = j * TILE + lane
@@ -67,13 +71,24 @@ cdef class Independent(DenseFamily):
     cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
                     double* out) noexcept nogil:
         cdef Py_ssize_t k, at
-        cdef int lane
+        cdef int lane, j
+        cdef double mean, variance, dof
         vector.columns(self.d, clusters + 3 * self.d, stride, count, own, self.tile, self.student, out)
         for k in range(count if self.n_holes else 0):
             for at in range(self.n_holes):
-                lane = self.holes[at] % TILE
-                out[k * TILE + lane] -= self.column_constant(clusters + k * stride, self.holes[at] // TILE,
-                                                             own[lane] == k)
+                lane, j = self.holes[at] % TILE, self.holes[at] // TILE
+                out[k * TILE + lane] -= self.column_constant(clusters + k * stride, j, own[lane] == k)
+                if self.cells is not None:
+                    mean, variance, dof = self.predictive(clusters + k * stride, j)
+                    out[k * TILE + lane] += self.cells.log_one(lane, j, mean, variance, dof)
+
+    cdef (double, double, double) predictive(self, const double* cluster, int column) noexcept nogil:
+        cdef const double* terms = cluster + 3 * self.d
+        cdef double dof
+        if not self.student:
+            return terms[1 + column], 1 / terms[1 + self.d + column], INFINITY
+        dof = terms[2 + 3 * self.d + column] - 1  # it keeps dof + 1, and its term is 1 / (dof scale²)
+        return terms[1 + column], 1 / (dof * terms[1 + self.d + column]), dof
 
     cdef void set_column(self, double* parameters, int column, double mean, double precision,
                          double excess) noexcept nogil:
@@ -85,34 +100,35 @@ cdef class Independent(DenseFamily):
     cdef void log_likelihood(self, const double* parameters, Py_ssize_t stride, Py_ssize_t count,
                              double* out) noexcept nogil:
         cdef Py_ssize_t k, at
-        cdef const double* constants = parameters + 1 + 2 * self.d
-        vector.columns(self.d, parameters, stride, count, NULL, self.tile, False, out)
+        cdef const double* own
+        cdef int lane, j, d = self.d
+        vector.columns(d, parameters, stride, count, NULL, self.tile, False, out)
         for k in range(count if self.n_holes else 0):
+            own = parameters + k * stride + 1
             for at in range(self.n_holes):
-                out[k * TILE + self.holes[at] % TILE] -= constants[k * stride + self.holes[at] // TILE]
+                lane, j = self.holes[at] % TILE, self.holes[at] // TILE
+                out[k * TILE + lane] -= own[2 * d + j]
+                if self.cells is not None:
+                    out[k * TILE + lane] += self.cells.log_one(lane, j, own[j], 1 / own[d + j], INFINITY)
 
     cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
-        cdef const double* terms = cluster + 3 * self.d
-        cdef double log_weight = 0, value, width, precision
+        cdef double log_weight = 0, value, width, mean, variance, _
         cdef int j
         for j in range(self.d if self.has_rounding else 0):
             value, width = self.observed(row, j), self.widths[row, j]
-            if width > 0 and not isnan(value):
-                precision = terms[1 + self.d + j]
-                if self.student:  # its term is 1 / (dof scale²), and it keeps dof + 1
-                    precision *= terms[2 + 3 * self.d + j] - 1
-                log_weight += propose_bell(rng, &self.latent[row, j], terms[1 + j], 1 / precision,
-                                           value - 0.5 * width, value + 0.5 * width, width)
+            if width and not isnan(value):
+                mean, variance, _ = self.predictive(cluster, j)
+                log_weight += propose_in_cell(rng, &self.latent[row, j], mean, variance, value, width)
         return log_weight
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         cdef int j
-        cdef double value, half
+        cdef double value, width
         for j in range(self.d if self.has_rounding else 0):
-            value, half = self.observed(row, j), 0.5 * self.widths[row, j]
-            if half > 0 and not isnan(value):
-                self.latent[row, j] = step_within(rng, self.latent[row, j], parameters[1 + j],
-                                                  parameters[1 + self.d + j], value - half, value + half)
+            value, width = self.observed(row, j), self.widths[row, j]
+            if width and not isnan(value):
+                self.latent[row, j] = step_in_cell(rng, self.latent[row, j], parameters[1 + j],
+                                                   parameters[1 + self.d + j], value, width)
 
 
 cdef inline void pool(double* column, Py_ssize_t d, double count, double mean, double scatter) noexcept nogil:

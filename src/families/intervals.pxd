@@ -1,18 +1,52 @@
-# Proposals for a value that is only known to lie in an interval, for `Family.propose`.
+# What a cell says of its latent value x. A cell is a value v and a width w:
 #
-# Each draws x[0] from a density q on [low, high], or keeps it if `rng` is NULL, and returns -log(width q(x[0])).
-# A weight that is multiplied by the density at x[0] so averages to the interval's probability for each `width`.
+#     w = 0         x = v
+#     0 < w < ∞     x is within w / 2 of v. Its density is the interval's probability for each unit of width.
+#     w = ∞, -∞     x is above v, or below it. Its density is that probability.
+#     -∞ < w < 0    v is x plus normal noise of deviation -w.
+#
+# The proposals are for `Family.propose`. Each draws x[0] from a density q on [low, high], or keeps it if `rng` is NULL,
+# and returns -log(width q(x[0])). A weight that is multiplied by the density at x[0] so averages to the cell's density.
 
-from libc.math cimport exp, expm1, log, log1p, sqrt
+from libc.math cimport INFINITY, M_PI, exp, expm1, isinf, log, log1p, sqrt
 from numpy.random cimport bitgen_t
 
 from dpfast._core.special cimport log_near_one
-from dpfast._core.variates cimport uniform
+from dpfast._core.variates cimport normal, step_within, uniform
+
+
+cdef struct Bounds:
+    double low, high
+
+
+cdef inline bint is_noisy(double width) noexcept nogil:
+    return -INFINITY < width < 0
+
+
+cdef inline double unit_of(double width) noexcept nogil:
+    return 1 if isinf(width) else width
+
+
+cdef inline Bounds bounds_of(double value, double width) noexcept nogil:
+    if isinf(width):
+        return Bounds(value, INFINITY) if width > 0 else Bounds(-INFINITY, value)
+    return Bounds(value - 0.5 * width, value + 0.5 * width)
+
+
+cdef inline double step_in_cell(bitgen_t* rng, double x, double mean, double precision, double value,
+                                double width) noexcept nogil:
+    """A step from x that leaves N(mean, 1 / precision), given the cell, invariant."""
+    cdef Bounds bounds = bounds_of(value, width)
+    cdef double share
+    if is_noisy(width):
+        share = 1 / (1 + precision * width * width)
+        return mean + share * (value - mean) + width * sqrt(share) * normal(rng)
+    return step_within(rng, x, mean, precision, bounds.low, bounds.high)
 
 
 cdef inline bint is_a_point(double low, double high) noexcept nogil:
     """Say whether an interval is so narrow that high - low has lost its digits. Its value then counts as exact."""
-    return high - low <= 1e-9 * min(abs(low), abs(high))
+    return high - low <= 1e-9 * min(abs(low), abs(high)) < INFINITY
 
 
 cdef inline double propose_bell(bitgen_t* rng, double* x, double mean, double variance, double low, double high,
@@ -48,6 +82,19 @@ cdef inline double propose_bell(bitgen_t* rng, double* x, double mean, double va
     odds = rank / (1 - rank)
     x[0] = mean + scale * min(max(log(odds), start), end)
     return log(mass * abs(scale) / (width * rank * (1 - rank)))
+
+
+cdef inline double propose_in_cell(bitgen_t* rng, double* x, double mean, double variance, double value,
+                                   double width) noexcept nogil:
+    """`propose_bell` for any cell that is not exact. With noise, the bell is the normal law given the cell."""
+    cdef Bounds bounds = bounds_of(value, width)
+    cdef double share, log_weight, miss
+    if not is_noisy(width):
+        return propose_bell(rng, x, mean, variance, bounds.low, bounds.high, unit_of(width))
+    share = variance / (variance + width * width)
+    log_weight = propose_bell(rng, x, mean + share * (value - mean), share * width * width, -INFINITY, INFINITY, -width)
+    miss = (x[0] - value) / width
+    return log_weight - 0.5 * (miss * miss + log(2 * M_PI))
 
 
 cdef inline double propose_decay(bitgen_t* rng, double* x, double rate, double low, double high,

@@ -19,16 +19,17 @@ orbit, which makes this a Gibbs step (Liu and Sabatti 2000).
 import numpy as np
 
 cimport cython
-from libc.math cimport M_PI, exp, fabs, isnan, log, log1p, sqrt
+from libc.math cimport INFINITY, M_PI, exp, fabs, isnan, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
+from dpfast._core.cells cimport Cells
 from dpfast._core.family cimport DenseFamily
-from dpfast._core.intervals cimport propose_bell
+from dpfast._core.intervals cimport propose_in_cell, step_in_cell
 from dpfast._core.special cimport digamma, log_rising
 from dpfast._core.triangular cimport (diagonal, draw_solution, entry, factorise, log_determinant, packed, quadratic,
                                       update_factor)
-from dpfast._core.variates cimport gamma, normal, step_within, truncated_gamma, uniform
+from dpfast._core.variates cimport gamma, normal, truncated_gamma, uniform
 from dpfast._core.vector cimport TILE, vector
 
 
@@ -47,6 +48,7 @@ cdef class Regression(DenseFamily):
     cdef double dof, floor
     cdef double[::1] kappa_prior, scale_prior
     cdef const double[:] widths
+    cdef Cells cells  # None, unless there are widths and no latent values
     cdef Py_ssize_t cache_at, line_size, slopes_at
     cdef bint has_holes, in_orbit
     cdef int forgotten
@@ -56,7 +58,7 @@ cdef class Regression(DenseFamily):
     cdef double[MEMO] memo_counts, memo_values
 
     def __init__(self, values, hyper, double dof, widths=None, kappa=None, scale=None, double floor=0, **reading):
-        """The response is the last column read, and `widths` are those of its intervals, standardised.
+        """The response is the last column read, and `widths` are those of its cells, standardised.
 
         `kappa` and `scale` are the (shape, rate, upper) of gamma priors; that of ψ is restricted to above `floor`.
         """
@@ -77,10 +79,14 @@ cdef class Regression(DenseFamily):
         self.has_rounding = widths is not None and self.has_latent
         if self.has_rounding:
             self.widths = np.broadcast_to(widths, self.n_rows)
+        elif widths is not None:
+            self.cells, self.has_holes = Cells(np.reshape(widths, (-1, 1)), self.n_rows, 1), True
 
     cdef void load(self, const int* rows, int count) noexcept nogil:
         cdef int j, lane
         DenseFamily.load(self, rows, count)
+        if self.cells is not None:
+            self.cells.hide(self.tile + (self.d - 1) * TILE, rows, count)
         self.in_orbit = count == 1 and rows[0] == self.forgotten
         for j in range(self.d if self.has_holes else 0):
             for lane in range(count):
@@ -211,6 +217,20 @@ cdef class Regression(DenseFamily):
                 h, blur, square = self.measure_holes(terms + LINE, lane)
                 blur = 1 + h + dof * blur
                 out[k * TILE + lane] = terms[6] - 0.5 * log(blur) + terms[7] * log1p(square / blur)
+            for k in range(count if self.cells is not None else 0):
+                terms, dof = clusters + k * stride + self.cache_at, self.dof + clusters[k * stride]
+                out[k * TILE + lane] += self.log_hidden(terms + LINE, lane, dof, dof)
+
+    cdef double log_hidden(self, const double* line, int lane, double divisor, double dof) noexcept nogil:
+        """The log density of a hidden response. The line's precision, times `divisor`, is that of the noise."""
+        cdef double h, blur, _, mean = 0
+        cdef int j
+        if not self.cells.lane_widths[lane, 0]:
+            return 0
+        for j in range(self.d):
+            mean -= line[self.slopes_at + j] * self.tile_storage[j * TILE + lane]
+        h, blur, _ = self.measure_holes(line, lane)
+        return self.cells.log_one(lane, 0, mean, ((1 + h) / divisor + blur) / self.precision(line), dof)
 
     cdef inline bint settle_holes(self, int lane, Py_ssize_t count, double* out) noexcept nogil:
         """Score a lane without a response as 0. Return whether it has one, but lacks a covariate."""
@@ -284,6 +304,8 @@ cdef class Regression(DenseFamily):
             for k in range(count if self.settle_holes(lane, count, out) else 0):
                 h, blur, square = self.measure_holes(parameters + k * stride + 1, lane)
                 out[k * TILE + lane] = parameters[k * stride] - 0.5 * (h + log1p(blur) + square / (1 + blur))
+            for k in range(count if self.cells is not None else 0):
+                out[k * TILE + lane] += self.log_hidden(parameters + k * stride + 1, lane, 1, INFINITY)
 
     cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t k, j
@@ -314,8 +336,8 @@ cdef class Regression(DenseFamily):
         cdef const double* line = cluster + self.cache_at + LINE
         cdef const double* slopes = line + self.slopes_at  # negated
         cdef int j, last = self.d - 1
-        cdef double mean = -slopes[0], variance = 0, value, width
-        if not (self.has_rounding and self.widths[row] > 0) or isnan(self.observed(row, last)):
+        cdef double mean = -slopes[0], variance = 0
+        if not (self.has_rounding and self.widths[row]) or isnan(self.observed(row, last)):
             return 0
         self.point[0] = 1
         for j in range(1, self.d):
@@ -326,18 +348,16 @@ cdef class Regression(DenseFamily):
             mean -= slopes[j] * self.point[j]
         variance += (1 + quadratic(self.d, line + self.d, &self.point[0], &self.scratch[0])) / (
             self.precision(line) * (self.dof + cluster[0]))
-        value, width = self.observed(row, last), self.widths[row]
-        return propose_bell(rng, &self.latent[row, last], mean, variance, value - 0.5 * width, value + 0.5 * width,
-                            width)
+        return propose_in_cell(rng, &self.latent[row, last], mean, variance, self.observed(row, last), self.widths[row])
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:
         cdef int last = self.d - 1
         cdef const double* slopes = parameters + 1 + self.slopes_at
-        cdef double value, half, old
-        if self.has_rounding and self.widths[row] > 0 and not isnan(self.latent[row, last]):
-            value, half, old = self.observed(row, last), 0.5 * self.widths[row], self.latent[row, last]
-            self.latent[row, last] = step_within(rng, old, old - self.residual(row, slopes), slopes[self.d],
-                                                 value - half, value + half)
+        cdef double old
+        if self.has_rounding and self.widths[row] and not isnan(self.latent[row, last]):
+            old = self.latent[row, last]
+            self.latent[row, last] = step_in_cell(rng, old, old - self.residual(row, slopes), slopes[self.d],
+                                                  self.observed(row, last), self.widths[row])
 
     cdef inline double* candidate(self, int index, int line) noexcept nogil:
         return &self.candidates[(index // TILE * (self.d + 1) + line) * TILE + index % TILE]

@@ -113,9 +113,9 @@ cdef class StudentT(Gaussian):
         for lane in range(self.n_lanes if self.has_holes else 0):
             for k in range(count if self.marginal.read(self.tile + lane, TILE) else 0):
                 if self.has_weights:
-                    out[k * TILE + lane] = self.score_incomplete(clusters + k * stride, self.weights[lane])
+                    out[k * TILE + lane] = self.score_incomplete(lane, clusters + k * stride, self.weights[lane])
                 else:
-                    out[k * TILE + lane] = self.integrate_incomplete(clusters + k * stride)
+                    out[k * TILE + lane] = self.integrate_incomplete(lane, clusters + k * stride)
 
     cdef void score_given_weights(self, const double* clusters, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t count,
                                   const int* own, double* out) noexcept nogil:
@@ -144,14 +144,19 @@ cdef class StudentT(Gaussian):
         for at in range(count * TILE):
             out[at] += 0.5 * self.d * factors[at]
 
-    cdef double integrate_incomplete(self, const double* cluster) noexcept nogil:
+    cdef double integrate_incomplete(self, int lane, const double* cluster) noexcept nogil:
+        cdef const double* normal = cluster + self.cache_at + MEAN
+        cdef int at, n_seen = self.d - self.marginal.n_missing
+        cdef double df = self.hyper[self.df_at], dof = self.dof + cluster[self.size_at] - self.d + 1, variance
         cdef double[TILE] line
-        cdef int lane
-        self.marginal.measure(cluster + self.cache_at + MEAN)
-        for lane in range(TILE):
-            line[lane] = self.marginal.distance
-        self.integrate(cluster, self.d - self.marginal.n_missing, self.marginal.log_precision, line)
-        return line[0]
+        self.marginal.measure(normal)
+        for at in range(TILE):
+            line[at] = self.marginal.distance
+        self.integrate(cluster, n_seen, self.marginal.log_precision, line)
+        # For hidden cells the predictive is taken as one t, whose scale is as uncertain as w and Σ make it together.
+        df = 1 / (1 / df + 1 / dof)
+        variance = (df * (1 + 1 / (self.hyper[0] + cluster[0])) / dof + self.marginal.distance) / (df + n_seen)
+        return line[0] + self.log_hidden(lane, normal, variance, df + n_seen)
 
     cdef void integrate(self, const double* cluster, int n_seen, double log_precision, double* line) noexcept nogil:
         """Turn a line of quadratic forms in `n_seen` columns into log predictive densities, with w integrated out.
@@ -219,7 +224,7 @@ cdef class StudentT(Gaussian):
         cdef double[6] terms
         cdef Py_ssize_t k
         cdef int lane, n_seen
-        cdef double constant, distance
+        cdef double constant, distance, df
         vector.distances(self.d, parameters + 1, stride, count, self.tile, &self.scratch[0], False, out)
         for k in range(count):
             own = parameters + k * stride
@@ -240,6 +245,8 @@ cdef class StudentT(Gaussian):
                 else:
                     write_t_terms(own[self.n_parameters - 2], n_seen, constant, terms)
                     out[k * TILE + lane] = terms[0] + terms[1] * log1p(terms[2] * distance)
+                    df = own[self.n_parameters - 2]
+                    out[k * TILE + lane] += self.log_hidden(lane, own + 1, (df + distance) / (df + n_seen), df + n_seen)
 
     cdef inline double weighted_term(self, const double* parameters, int lane, int n_seen,
                                      double distance) noexcept nogil:
