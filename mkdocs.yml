@@ -46,9 +46,13 @@ nav:
   - Recipes:
       - Overview: recipes.md
       - recipes/finding-groups.md
+      - recipes/density-and-modes.md
       - recipes/latent-classes.md
+      - recipes/comparing-strata.md
+      - recipes/density-regression.md
+      - recipes/shrinkage.md
       - recipes/random-effects.md
   - Models: [models.md, dirichlet-process.md, extending.md, embedding.md]
-  - Results: [results.md, groups.md, diagnostics.md, saving.md]
+  - Results: [results.md, groups.md, conditional.md, diagnostics.md, saving.md]
   - Other ways to fit: [inference.md, scale.md]
   - Reference: [api.md, algorithms.md, performance.md, contributing.md, CHANGELOG.md]

@@ -3,6 +3,7 @@
 from contextlib import chdir
 
 import numpy as np
+import pandas as pd
 import pytest
 import refresh
 from matplotlib import pyplot
@@ -17,12 +18,42 @@ def finding_groups(penguins, groups, posterior, **_):
     assert adjusted_rand_score(penguins["species"], groups.labels) > 0.9
 
 
+def density_and_modes(counts, countries, fits, **_):
+    assert np.mean(counts["1970"] > 1) > 0.99
+    assert 0.05 < np.mean(counts["2010"] > 1) < 0.95
+    for year, fit in fits.items():
+        below = fit.cdf(2.1, year)
+        assert below.lower < np.mean(countries[year].dropna() < 2.1) < below.upper
+
+
 def latent_classes(choice, table, **_):
     assert (choice["gain"] > 2 * choice["se"]).tolist() == [False, True, True, True, False]
     assert (table["votes for Dole"] > 0.5).sum() == 2
     larger, smaller = table[table["votes for Dole"] < 0.5].itertuples()
     assert larger.Clinton < 4 < larger.Dole
     assert smaller.Clinton > smaller.Dole
+
+
+def comparing_strata(penguins, shares, names, difference, **_):
+    observed = pd.crosstab(penguins["island"], penguins["species"], normalize="index")[names]
+    np.testing.assert_allclose(shares.mean, observed, atol=0.05)
+    assert difference.quantile(0.025) > 0
+
+
+def density_regression(places, levels, spending, incomes, **_):
+    errors = np.sqrt(levels * (1 - levels) / len(places))
+    assert (abs((places < levels[:, None]).mean(axis=1) - levels) < 3 * errors).all()
+    low, median, high = spending(incomes)[0]
+    assert (np.diff(median / incomes) < 0).all()
+    assert (np.diff(high - low) > 0).all()
+
+
+def shrinkage(counties, dispersion, low, high, table, **_):
+    assert 1 < low < dispersion(counties) < high
+    by_size = table.sort_values("thousands")
+    small, large = (part["shrunk"].std() / part["raw"].std() for part in (by_size[:30], by_size[-30:]))
+    assert small < 0.3
+    assert large > 0.7
 
 
 def random_effects(level, change, table, rates, design, **_):
