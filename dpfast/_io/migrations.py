@@ -46,6 +46,7 @@ def migrated(tree: Any, version: int) -> Any:
 _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
     "CategoricalModel": {"ordered": ()},
     "DiagonalGaussianModel": {"scale_mean": 1.0, "scale_floor": 1e-12, "thickness": 1e-3},
+    "FiniteDirichlet": {"as_bound": False},
     "GaussianLocationModel": {
         "variance_shape": 1.0,
         "variance_rate": 1.0,

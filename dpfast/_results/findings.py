@@ -62,8 +62,11 @@ class Findings(ABC):
 
     @property
     def default_level(self) -> Literal["groups", "components"]:
-        """A finite mixture is chosen for its components, unless classes are known."""
-        is_finite = isinstance(self.problem.process, FiniteDirichlet | MixtureOfFinite)
+        """A finite mixture is chosen for its components, unless their number is only a bound or classes are known."""
+        process = self.problem.process
+        if isinstance(process, FiniteDirichlet) and process.as_bound:
+            return "groups"
+        is_finite = isinstance(process, FiniteDirichlet | MixtureOfFinite)
         return "components" if is_finite and self.problem.design.known is None else "groups"
 
     def for_stratum(self, label: Any, clustering: Clustering | None = None) -> Mixtures:

@@ -11,7 +11,7 @@ A process holds no state. A chain carries the pair of floats (α, σ), called `v
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -212,10 +212,13 @@ class FiniteDirichlet(Process):
         The number of components, at most 10**8. As it grows the Dirichlet process is the limit.
     alpha : float or priors.Gamma, default priors.Gamma(1, 1)
         The total concentration, positive.
+    as_bound : bool, default False
+        Say that `k` is only an upper bound. The model is the same, but results then report groups, not components.
     """
 
     k: int
     alpha: float | Gamma = _DEFAULT_ALPHA
+    as_bound: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         vars(self).update(k=checks.integer(self.k, "k", 1, 10**8), alpha=_checked_alpha(self.alpha))
