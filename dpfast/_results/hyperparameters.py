@@ -7,10 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from dpfast._common.text import listed, printable
+from dpfast._data.column import Name
 from dpfast._results.draws import Draws
 
 CHUNK_VALUES = 2**20  # converted to the data's units at a time
 MAX_VALUES = 2**29  # 4 GB
+NAME_WIDTH, MOST_COLUMNS_SHOWN = 60, 6  # so that the repr stays short
 
 
 class Hyperparameters(Mapping[str, np.ndarray]):
@@ -21,18 +24,31 @@ class Hyperparameters(Mapping[str, np.ndarray]):
 
     @cached_property
     def _of_process(self) -> dict[str, np.ndarray]:
-        draws, problem = self._draws, self._draws.problem
+        draws, problem = self._draws, self._draws.run.problem
         traces = draws.trace("n_clusters"), draws.trace("alpha"), draws.trace("sigma")
-        return problem.process.hyperparameters(problem.n_rows, *traces, np.random.default_rng(0))
+        named = problem.process.hyperparameters(problem.n_rows, *traces, np.random.default_rng(0))
+        if problem.design.strata is not None:
+            named["stratum_alpha"] = draws.trace("stratum_alpha")
+        return named
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of one draw of each."""
         return dict(self._shapes)
 
+    @property
+    def columns(self) -> dict[str, tuple[Name, ...]]:
+        """For each that has an entry for every column, or pair of columns, their names in order."""
+        named = self._draws.problem.model.hyperparameter_columns(self._first)
+        return {name: columns for name, columns in named.items() if columns}
+
+    @property
+    def _first(self) -> np.ndarray:
+        return self._draws.records[0].trace.hypers[:1]
+
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
-        first = self._draws.problem.model.hyperparameters(self._draws.records[0].trace.hypers[:1])
+        first = self._draws.problem.model.hyperparameters(self._first)
         of_family = {name: value.shape[1:] for name, value in first.items()}
         return dict.fromkeys(self._of_process, ()) | of_family
 
@@ -63,4 +79,7 @@ class Hyperparameters(Mapping[str, np.ndarray]):
         return len(self._shapes)
 
     def __repr__(self) -> str:
-        return f"<Hyperparameters: {', '.join(self) or 'none learned'}>"
+        shown = {name: printable(name, NAME_WIDTH) for name in self}
+        for name, columns in self.columns.items():
+            shown[name] += f" ({listed(columns, printable, MOST_COLUMNS_SHOWN)})"
+        return f"<Hyperparameters: {', '.join(shown.values()) or 'none learned'}>"

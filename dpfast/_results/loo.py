@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from dpfast._core.partition_prior import PartitionPrior
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast._results.columns import decoded
-from dpfast._results.draws import Draws
-from dpfast._results.mixtures import CHUNK_CELLS
+from dpfast._results.draws import Draws, Key
+from dpfast._results.mixtures import CHUNK_CELLS, Mixtures
 from dpfast.families._base import map_rows, take
 from dpfast.processes import Values
 
@@ -52,13 +53,17 @@ class LeaveOneOut:
 
 
 def leave_one_out(draws: Draws) -> LeaveOneOut:
-    problem, family = draws.run.problem, draws.chains[0].state.family
+    problem = draws.run.problem
     if not problem.design.is_exchangeable:
         raise ValueError("loo cannot be used with by or known: use log_density on rows that were held out")
-    has_latent = family.has_rounding or len(family.incomplete_rows)
+    if _has_latent(draws):
+        n_states = max(FEWEST_STATES, int(STEPPED_SHARE * len(draws.snapshot_keys)))
+        states = _by_stepping(draws, math.ceil(n_states / len(draws.chains)))
+    else:
+        states = _from_snapshots(draws, draws.snapshot_keys, draws.mixtures)
     total, squares = np.full((2, problem.n_rows), -np.inf)
     count = 0
-    for log_densities in _by_stepping(draws) if has_latent else _from_snapshots(draws):
+    for log_densities in states:
         np.logaddexp(total, -log_densities, out=total)
         np.logaddexp(squares, -2 * log_densities, out=squares)
         count += 1
@@ -71,6 +76,33 @@ def leave_one_out(draws: Draws) -> LeaveOneOut:
     se = np.sqrt(problem.n_rows * counted.var(ddof=1)) if problem.n_rows > 1 else np.nan
     pointwise = problem.to_copies(pointwise)
     return LeaveOneOut(float(pointwise.sum()), float(se), pointwise)
+
+
+def state_numbers(draws: Draws, per_chain: int) -> np.ndarray:
+    """Choose the draws of up to so many states R in each chain. Those beyond the run are reached by stepping on."""
+    if _has_latent(draws):
+        return draws.n_draws + np.arange(per_chain)
+    return np.array([draw for chain, draw in draws.chain_keys(len(draws.chains) * per_chain, "snapshots") if not chain])
+
+
+def conditional_log_densities(draws: Draws, numbers: np.ndarray) -> np.ndarray:
+    """Return log p(xᵢ | R) in the data's units at these `state_numbers`: (chains, states, the user's rows)."""
+    problem, shape = draws.run.problem, (len(draws.chains), len(numbers))
+    if _has_latent(draws):
+        states = _by_stepping(draws, len(numbers))
+    else:  # one at a time, since so many snapshots' clusters may not fit in memory together
+        keys = product(range(len(draws.chains)), numbers.tolist())
+        states = (next(_from_snapshots(draws, [key], draws.mixtures_at([key]))) for key in keys)
+    result = np.empty((*shape, draws.problem.n_rows))
+    log_jacobians = _log_jacobians(problem) if problem.log_jacobian else 0.0
+    for at, log_densities in zip(np.ndindex(shape), states, strict=True):
+        result[at] = problem.to_copies(log_densities + log_jacobians)
+    return result
+
+
+def _has_latent(draws: Draws) -> bool:
+    family = draws.chains[0].state.family
+    return bool(family.has_rounding or len(family.incomplete_rows))
 
 
 def _log_jacobians(problem: Problem) -> np.ndarray:
@@ -86,22 +118,21 @@ def _urn(problem: Problem, clusters: np.ndarray, sizes: np.ndarray, values: Valu
     return leave_out.Urn(clusters, sizes, PartitionPrior(problem.process, values, problem.n_rows))
 
 
-def _from_snapshots(draws: Draws) -> Iterator[np.ndarray]:
-    problem, mixtures = draws.run.problem, draws.mixtures
+def _from_snapshots(draws: Draws, keys: list[Key], mixtures: Mixtures) -> Iterator[np.ndarray]:
+    problem = draws.run.problem
     kernel = problem.model.kernel(problem.rows)
-    for at, (labels, snapshot) in enumerate(zip(draws.population.partitions, mixtures.snapshots, strict=True)):
+    for at, ((chain, draw), snapshot) in enumerate(zip(keys, mixtures.snapshots, strict=True)):
         kernel.set_hyper(snapshot.hyper)
         start = mixtures.starts[at]
         clusters = np.vstack([mixtures.clusters[start : start + len(snapshot.sizes)], mixtures.empty[at]])
         urn = _urn(problem, clusters, snapshot.sizes, (snapshot.alpha, snapshot.sigma))
-        yield urn.in_place(kernel, labels.astype(np.intc))
+        log_densities = urn.in_place(kernel, draws.records[chain].partitions[draw].astype(np.intc))
         kernel.check()
+        yield log_densities
 
 
-def _by_stepping(draws: Draws) -> Iterator[np.ndarray]:
+def _by_stepping(draws: Draws, per_chain: int) -> Iterator[np.ndarray]:
     """A row leaves a cluster by its latent values, which snapshots do not keep. So copies of the chains go on."""
-    n_states = max(FEWEST_STATES, int(STEPPED_SHARE * len(draws.snapshot_keys)))
-    per_chain = math.ceil(n_states / len(draws.chains))
     iterations = draws.n_clusters.shape[1] * draws.thin
     gap = max(1, int(STEPPED_SHARE * iterations / per_chain))
     for original in draws.chains:

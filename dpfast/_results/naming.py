@@ -65,18 +65,6 @@ def to_frame(model: Model, parameters: Mapping[str, Interval]) -> Any:
     return frame
 
 
-def entry_names(model: Model, length: int) -> list[Name]:
-    """Name the entries of a hyperparameter by the columns, where they can be nothing else, or else by position."""
-    groups = by_kind(model)
-    groups.pop("category", None)  # their parameters go by level
-    if "given" in groups and "count" not in groups and len(groups.get("continuous", ())) == 1:
-        del groups["continuous"]  # a regression's go by covariate
-    else:
-        groups.pop("given", None)
-    names = next(iter(groups.values())) if len(groups) == 1 else []
-    return names if len(names) == length else list(range(length))
-
-
 def by_kind(model: Model) -> dict[str, list[Name]]:
     groups: dict[str, list[Name]] = {}
     for name, kind in model.kinds.items():

@@ -169,9 +169,15 @@ class Posterior(Answers):
         """Return R-hat and ESS of label-free quantities, the agreement between chains, and acceptance rates."""
         return _diagnostics.diagnose(self._findings)
 
-    def to_arviz(self) -> Any:
-        """Return the label-free draws as an `InferenceData` under ArviZ 0.23, or an `xarray.DataTree` under 1.x."""
-        return arviz.to_arviz(self._findings)
+    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+        """Return the label-free draws as an `InferenceData` under ArviZ 0.23, or an `xarray.DataTree` under 1.x.
+
+        Parameters
+        ----------
+        log_likelihood : bool, optional
+            Add the group that `arviz.loo` and `arviz.compare` read. By default it is added up to 100,000 rows.
+        """
+        return arviz.to_arviz(self._findings, log_likelihood)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run, its data included, to one .npz file at exactly `path`, for `dpfast.load`."""
