@@ -54,5 +54,5 @@ nav:
       - recipes/random-effects.md
   - Models: [models.md, dirichlet-process.md, extending.md, embedding.md]
   - Results: [results.md, groups.md, conditional.md, diagnostics.md, saving.md]
-  - Other ways to fit: [inference.md, scale.md]
+  - Other ways to fit: [inference.md, scikit-learn.md, scale.md]
   - Reference: [api.md, algorithms.md, performance.md, contributing.md, CHANGELOG.md]
