@@ -70,25 +70,27 @@ cdef class Agglomeration:
 
     cdef void join(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef Py_ssize_t other
-        cdef double bound
+        cdef double bound, best
         self.absorb(a, b)
         self.masses[a] += self.masses[b]
         self.masses[b] = 0
+        self.put(a, b, -INFINITY, True)
         for other in range(self.count):
-            if self.masses[other] and other != a:
-                bound = self.bound(a, other)
-                if bound > -INFINITY:
-                    self.put(a, other, bound, False)
-                elif self.all_are_remote:  # then it is enough to take the nearer of the two
-                    self.put(a, other, max(self.closeness[a, other], self.closeness[b, other]), True)
-                else:
-                    self.put(a, other, -INFINITY, True)
+            if not self.masses[other] or other == a:
+                continue
+            best, bound = self.closeness[other, self.nearest[other]], self.bound(a, other)
+            if bound > -INFINITY:
+                self.put(a, other, bound, False)
+            elif self.all_are_remote:  # then it is enough to take the nearer of the two
+                self.put(a, other, max(self.closeness[a, other], self.closeness[b, other]), True)
+            else:
+                self.put(a, other, -INFINITY, True)
             self.put(b, other, -INFINITY, True)
-        for other in range(self.count):
-            if self.masses[other] and (other == a or self.nearest[other] == a or self.nearest[other] == b):
-                self.find_nearest(other)
-            elif self.closeness[other, a] > self.closeness[other, self.nearest[other]]:
+            if self.closeness[other, a] >= best:
                 self.nearest[other] = a
+            elif self.nearest[other] == a or self.nearest[other] == b:
+                self.find_nearest(other)
+        self.find_nearest(a)
 
     def run(self):
         """Join all, and return each step's two sets and its closeness, which is taken as no more than the last's."""

@@ -70,3 +70,31 @@ def totals(const double[:, ::1] values not None, const double[::1] weights not N
                         raise ValueError("a label is out of range")
                     out[cluster, k] += term
     return result
+
+
+def nearest_profiles(const double[:, ::1] profiles not None, confused):
+    """Match sets of rows to components, given each set's mean chances and the components' `products` of chances.
+
+    A component's own rows have mean chances too, and the nearest of those wins. The largest chance would not do:
+    most of a component's rows may be likelier under another that overlaps it, or be blank.
+    """
+    cdef Py_ssize_t i, j, k, count = profiles.shape[1]
+    if not count or confused.shape != (count, count):
+        raise ValueError("the profiles do not match the components")
+    means = np.ascontiguousarray(confused / confused.sum(axis=0).clip(np.finfo(float).tiny))
+    cdef const double[:, ::1] own = means  # a column for each component
+    cdef const double[::1] lengths = np.einsum("jk,jk->k", means, means)
+    cdef double[::1] distances = np.empty(count)  # squared, less the profile's own squared length
+    result = np.zeros(profiles.shape[0], np.intp)
+    cdef Py_ssize_t[::1] nearest = result
+    with nogil:
+        for i in range(profiles.shape[0]):
+            for k in range(count):
+                distances[k] = lengths[k]
+            for j in range(count):
+                for k in range(count if profiles[i, j] != 0 else 0):
+                    distances[k] -= 2 * profiles[i, j] * own[j, k]
+            for k in range(count):
+                if distances[k] < distances[nearest[i]]:
+                    nearest[i] = k
+    return result

@@ -25,16 +25,6 @@ def classes(is_together: np.ndarray) -> np.ndarray:
     return np.unique(is_together.argmax(axis=1), return_inverse=True)[1]
 
 
-def nearest_profiles(profiles: np.ndarray, confused: np.ndarray) -> np.ndarray:
-    """Match sets of rows to components, given each set's mean chances and the components' confusion.
-
-    A component's own rows have mean chances too, and the nearest of those wins. The largest chance would not do:
-    most of a component's rows may be likelier under another that overlaps it, or be blank.
-    """
-    own = confused / confused.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    return (2 * profiles @ own.T - np.square(own).sum(axis=1)).argmax(axis=1)
-
-
 class Draw:
     """The components of one snapshot that have rows in the probe. The snapshots in `panel` dispute their borders.
 
@@ -66,7 +56,7 @@ class Draw:
     def matches(self, other: Draw) -> np.ndarray:
         """Return, for each of another draw's components, the one here that is most like it."""
         sums = confusion.totals(self.chances, other.weights, other.labels[np.newaxis], len(other.sizes))
-        return nearest_profiles(sums / sums.sum(axis=1, keepdims=True), self.confused)
+        return confusion.nearest_profiles(sums / sums.sum(axis=1, keepdims=True), self.confused)
 
     def _means(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.labels, self.weights * values) / np.bincount(self.labels, self.weights)
@@ -85,8 +75,12 @@ class Draw:
         starts = counts.cumsum() - counts
         labels = self._probe.labels[panel] + (starts - mixtures.starts[panel])[:, np.newaxis]
         shared = confusion.totals(self.chances, self.weights, labels, counts.sum())
-        each = np.sort([_companions(part) for part in np.split(shared, starts[1:])], axis=0)
-        return np.maximum(each[: len(panel) - round(len(panel) / 4)].mean(axis=0) - _companions(self.confused), 0)
+        each = [_companions(part).ravel() for part in np.split(shared, starts[1:])]
+        pairs = np.flatnonzero(sum(each))
+        kept = np.sort([law[pairs] for law in each], axis=0)[: len(panel) - round(len(panel) / 4)]
+        excess = np.zeros_like(self.confused)
+        excess.flat[pairs] = np.maximum(kept.mean(axis=0) - _companions(self.confused).flat[pairs], 0)
+        return excess
 
 
 def _reported(groups: np.ndarray, sizes: np.ndarray, is_diffuse: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 
 from dpfast._core import confusion
 from dpfast._results.groups.consensus import Consensus
-from dpfast._results.groups.draw import nearest_profiles
 from dpfast._results.groups.probe import Probe
 from dpfast._results.matching import PURE, SIZEABLE, Matching
 from dpfast._results.mixtures import CHUNK_CELLS
@@ -43,7 +42,7 @@ def ownership(probe: Probe, consensus: Consensus, n_joins: int) -> Grouping:
         snapshots = slice(first, first + step)
         part = slice(mixtures.starts[first], mixtures.starts[first] + mixtures.counts[snapshots].sum())
         profiles = _profiles(probe, chances, snapshots, part)
-        owners[part] = owned = nearest_profiles(profiles, confused)
+        owners[part] = owned = confusion.nearest_profiles(profiles, confused)
         purity = profiles[np.arange(len(owned)), owned]
         belongs = (purity >= PURE * sureness[owned]) | (mixtures.sizes[part] >= SIZEABLE * sizes[owned])
         homes = mixtures.mixture_of[part] - first
