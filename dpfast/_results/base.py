@@ -260,16 +260,13 @@ class Answers:
         list of arrays, data frames or sparse matrices
             Each is like the data, with the same covariates, trials and exposures in each row, and has no holes.
         """
-        problem = self._findings.problem
-        most = min(MAX_COUNT, MAX_CELLS // (problem.n_rows * len(problem.schema.names)))
+        findings, rng = self._findings, checks.generator(rng)
+        schema = findings.problem.schema
+        most = min(MAX_COUNT, MAX_CELLS // (findings.problem.n_rows * len(schema.names)))
         if not most:
-            raise ValueError(
-                f"replicate makes at most {MAX_CELLS:,} values: for fewer rows, use mixtures(1)[0].sample(n)"
-            )
-        made = simulation.replicates(
-            problem, self._mixtures, checks.integer(count, "count", 1, most), checks.generator(rng)
-        )
-        return [problem.schema.build(columns, fitted_rows=True) for columns in made]
+            raise ValueError(f"replicate makes at most {MAX_CELLS:,} values: for fewer, use mixtures(1)[0].sample(n)")
+        made = simulation.replicates(findings, checks.integer(count, "count", 1, most), rng)
+        return [schema.build(columns, fitted_rows=True) for columns in made]
 
     def sample_predictive(self, n: int = 1, *, rng: Any = None) -> Any:
         """Draw new rows from the posterior predictive, each from its own draw of the mixture.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from dpfast._data.table import Name
-from dpfast._mcmc.problem import Problem
 from dpfast._results.drawn import draw_mixtures, shuffled_snapshots
+from dpfast._results.findings import Findings
 from dpfast._results.mixtures import CHUNK_CELLS, EFFORT_NANOSECONDS, Mixtures
 from dpfast.families._base import Model, Rows, count_rows, take
 
@@ -69,8 +68,9 @@ def rows_like(
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def replicates(problem: Problem, mixtures: Mixtures, count: int, rng: np.random.Generator) -> Iterator[dict[Name, Any]]:
+def replicates(findings: Findings, count: int, rng: np.random.Generator) -> Iterator[dict[Name, np.ndarray]]:
     """Yield data sets like the fitted one, each from one draw of the mixture."""
+    problem, mixtures = findings.problem, findings.mixtures
     mixtures.require_parameters("replicate")
     n_rows = problem.n_rows
     index = np.arange(n_rows) if count_rows(problem.rows) == n_rows else resampled(mixtures, n_rows, "replicate", rng)

@@ -5,7 +5,9 @@ They need Matplotlib: ``pip install 'dpfast[plot]'``.
 
 from dpfast.plot._chains import n_clusters, trace
 from dpfast.plot._clusters import clusters, similarity
+from dpfast.plot._conditional import conditional
 from dpfast.plot._density import density
 from dpfast.plot._groups import profiles, tree
+from dpfast.plot._replicates import replicates
 
-__all__ = ["clusters", "density", "n_clusters", "profiles", "similarity", "trace", "tree"]
+__all__ = ["clusters", "conditional", "density", "n_clusters", "profiles", "replicates", "similarity", "trace", "tree"]

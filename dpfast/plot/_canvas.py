@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 2**24  # of the rows that are decoded for a plot
 FEWEST_ROWS = 100
+MAX_ROWS, MAX_POINTS, MAX_CATEGORIES = 100_000, 5000, 30  # more of each would cost time, and could not be seen
+MAX_LEVEL_TEXT = 50  # letters that fit under the bars without being turned
+DATA = "0.8"  # the grey of a histogram
 GROSS = 5  # times the width of the middle 90%: a value this far out would flatten the picture
 
 
@@ -98,6 +102,18 @@ class Shown:
             raise ValueError(f"column {name!r} has no values to draw")
         return values
 
+    def middle(self, name: Name) -> Any:
+        """Return the value at which a given column is held."""
+        values = self.numbers(name)
+        return np.quantile(values[~np.isnan(values)], 0.5, method="lower")
+
+    def commonest(self, name: Name) -> dict[Any, float]:
+        """Return the shares of a column's commonest categories, in the model's order if it has one."""
+        tally = Counter(value for value in self.columns[name].tolist() if value is not None and value == value)
+        shares = {level: count / tally.total() for level, count in tally.most_common(MAX_CATEGORIES)}
+        levels = self.mixtures.model.categories.get(name, shares)
+        return {level: shares[level] for level in levels if level in shares}
+
     def covariate_and_response(self) -> list[Name]:
         """Return the first of each, for a regression; for another family, nothing."""
         given = [name for name in self.of_kind("given") if self.columns[name].dtype.kind in "biuf"]
@@ -113,3 +129,36 @@ def extent(values: np.ndarray, margin: float) -> tuple[float, float]:
         values = values[np.abs(values - (low + high) / 2) <= GROSS * (high - low)]
     width = np.ptp(values) or abs(values[0]) or 1.0
     return values.min() - margin * width, values.max() + margin * width
+
+
+def finish(ax: Axes, x: Name, y: Name) -> Axes:
+    label(ax, x, y)
+    ax.legend(framealpha=0.8, edgecolor="none", fontsize="small")
+    return ax
+
+
+def draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    rows = some_rows(len(x), MAX_POINTS)
+    size = np.clip(600 / len(rows) ** 0.7, 1.5, 12)
+    ax.scatter(x[rows], y[rows], size, "0.2", linewidths=0, alpha=0.7, zorder=1.5, rasterized=len(rows) > 2000)
+
+
+def draw_categories(ax: Axes, shares: dict[Any, float]) -> np.ndarray:
+    """Draw a bar for each of the data's categories, and return their places."""
+    places, texts = np.arange(len(shares)), [printable(level) for level in shares]
+    ax.bar(places, list(shares.values()), color=DATA, label="data")
+    ax.set_xticks(places, texts, parse_math=False, rotation=90 if sum(map(len, texts)) > MAX_LEVEL_TEXT else 0)
+    return places
+
+
+def bin_edges(values: np.ndarray, margin: float = 1e-9) -> np.ndarray:
+    """Return a histogram's edges. Where values are rounded, each bin holds equally many of the possible ones."""
+    (first, last), (low, high) = extent(values, 0), extent(values, margin)
+    width, gaps = ((last - first) or high - low) / np.clip(3 * len(values) ** 0.4, 10, 100), np.diff(np.unique(values))
+    if len(gaps) and (step := gaps.min()) > width / 20:
+        low, width = first - step * (0.5 + round((first - low) / step)), step * max(1, round(width / step))
+    return np.arange(low, high + width, width)
+
+
+def bar_heights(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.histogram(values, edges)[0] / (len(values) * np.diff(edges))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +11,25 @@ from dpfast._results.base import Answers, findings_of
 from dpfast._results.columns import marginal
 from dpfast._results.interval import checked_level
 from dpfast.families._base import Name
-from dpfast.plot._canvas import Shown, axes, extent, label, some_rows
+from dpfast.plot._canvas import (
+    DATA,
+    MAX_ROWS,
+    Shown,
+    axes,
+    bar_heights,
+    bin_edges,
+    draw_categories,
+    draw_rows,
+    extent,
+    finish,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # More of each would cost time, and could not be seen.
-MAX_ROWS, MAX_POINTS, MAX_CATEGORIES, MAX_COUNTS = 100_000, 5000, 30, 400
+MAX_COUNTS = 400
 CURVE_POINTS, SURFACE_POINTS = 400, 100  # along an axis
-MAX_LEVEL_TEXT = 50  # letters that fit under the bars without being turned
-DATA = "0.8"  # the grey of a histogram
 MASSES = (0.95, 0.8, 0.5, 0.25)  # inside the contours
 
 
@@ -64,12 +72,6 @@ def density(posterior: Answers, columns: Any = None, *, level: float = 0.95, ax:
     )
 
 
-def _held(shown: Shown, name: Name) -> Any:
-    """Return the value at which a given column is held: its middle one."""
-    values = shown.numbers(name)
-    return np.quantile(values[~np.isnan(values)], 0.5, method="lower")
-
-
 def _grid(values: np.ndarray, count: int) -> np.ndarray:
     """Span the values with a margin, but stop at 0 if they do: the family may allow nothing below."""
     low, high = extent(values, 0.12)
@@ -79,7 +81,7 @@ def _grid(values: np.ndarray, count: int) -> np.ndarray:
 def _query(shown: Shown, values: dict[Name, np.ndarray]) -> tuple[np.ndarray, list[Name]]:
     """Return rows with these values and every other given column held, and the names of their columns."""
     count = len(next(iter(values.values())))
-    values = {name: np.full(count, _held(shown, name)) for name in shown.of_kind("given")} | values
+    values = {name: np.full(count, shown.middle(name)) for name in shown.of_kind("given")} | values
     mixed = any(column.dtype.kind not in "iuf" for column in values.values())
     return np.stack(list(values.values()), axis=1, dtype=object if mixed else float), list(values)
 
@@ -96,26 +98,15 @@ def _surface(shown: Shown, names: list[Name], x: np.ndarray, y: np.ndarray) -> n
     return mixtures.log_density(table).reshape(len(y), len(x))
 
 
-def _finish(ax: Axes, x: Name, y: Name) -> Axes:
-    label(ax, x, y)
-    ax.legend(framealpha=0.8, edgecolor="none", fontsize="small")
-    return ax
-
-
 def _curve(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
     values = shown.numbers(name)
     values = values[~np.isnan(values)]
-    grid, (low, high) = _grid(values, CURVE_POINTS), extent(values, 1e-9)
+    grid, edges = _grid(values, CURVE_POINTS), bin_edges(values)
     band, ax = _band(posterior, shown, name, grid, level), axes(ax)
-    width, gaps = (high - low) / np.clip(3 * len(values) ** 0.4, 10, 100), np.diff(np.unique(values))
-    if len(gaps) and (step := gaps.min()) > width / 20:  # rounded values: give each bin equally many of them
-        low, width = low - step / 2, step * max(1, round(width / step))
-    edges = np.arange(low, high + width, width)
-    heights = np.histogram(values, edges)[0] / (len(values) * width)
-    ax.stairs(heights, edges, fill=True, color=DATA, label="data")
+    ax.stairs(bar_heights(values, edges), edges, fill=True, color=DATA, label="data")
     _draw_band(ax, grid, band, level)
     ax.set(xlim=grid[[0, -1]], ylim=(0, None))
-    return _finish(ax, name, "density")
+    return finish(ax, name, "density")
 
 
 def _draw_band(ax: Axes, grid: np.ndarray, band: Any, level: float) -> None:
@@ -127,7 +118,7 @@ def _counts(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes
     values, given = shown.numbers(name), shown.of_kind("given")
     alike = ~np.isnan(values)
     for other in given:  # rows with other trials or exposures are not comparable with the curve
-        alike &= shown.columns[other] == _held(shown, other)
+        alike &= shown.columns[other] == shown.middle(other)
     if alike.sum() < min(10, len(values)):
         raise ValueError(
             f"the counts in {name!r} have too few rows with the same {' and '.join(map(repr, given))} to make a "
@@ -144,13 +135,12 @@ def _counts(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes
         )
     ax, width = axes(ax), np.ceil((high - low + 1) / 50)
     edges = np.arange(low - 0.5, high + width, width)
-    held = "".join(f", {printable(other)} = {_held(shown, other):g}" for other in given).replace("$", r"\$")
-    heights = np.histogram(values, edges)[0] / (len(values) * width)
-    ax.stairs(heights, edges, fill=True, color=DATA, label=f"data{held}")
+    held = "".join(f", {printable(other)} = {shown.middle(other):g}" for other in given).replace("$", r"\$")
+    ax.stairs(bar_heights(values, edges), edges, fill=True, color=DATA, label=f"data{held}")
     draw = _draw_dots if width == 1 else _draw_band
     draw(ax, grid, band, level)
     ax.locator_params(axis="x", integer=True)
-    return _finish(ax, name, "probability")
+    return finish(ax, name, "probability")
 
 
 def _draw_dots(ax: Axes, grid: np.ndarray, band: Any, level: float) -> None:
@@ -159,22 +149,10 @@ def _draw_dots(ax: Axes, grid: np.ndarray, band: Any, level: float) -> None:
 
 
 def _categories(posterior: Answers, shown: Shown, name: Name, level: float, ax: Axes | None) -> Axes:
-    tally = Counter(value for value in shown.columns[name].tolist() if value is not None and value == value)
-    commonest = dict(tally.most_common(MAX_CATEGORIES))
-    if levels := shown.mixtures.model.categories.get(name):
-        commonest = {level: commonest[level] for level in levels if level in commonest}
-    band, ax = _band(posterior, shown, name, np.array(list(commonest), object), level), axes(ax)
-    places, texts = np.arange(len(commonest)), [printable(value) for value in commonest]
-    ax.bar(places, np.divide(list(commonest.values()), tally.total()), color=DATA, label="data")
-    _draw_dots(ax, places, band, level)
-    ax.set_xticks(places, texts, parse_math=False, rotation=90 if sum(map(len, texts)) > MAX_LEVEL_TEXT else 0)
-    return _finish(ax, name, "probability")
-
-
-def _draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    rows = some_rows(len(x), MAX_POINTS)
-    size = np.clip(600 / len(rows) ** 0.7, 1.5, 12)
-    ax.scatter(x[rows], y[rows], size, "0.2", linewidths=0, alpha=0.7, zorder=1.5, rasterized=len(rows) > 2000)
+    shares = shown.commonest(name)
+    band, ax = _band(posterior, shown, name, np.array(list(shares), object), level), axes(ax)
+    _draw_dots(ax, draw_categories(ax, shares), band, level)
+    return finish(ax, name, "probability")
 
 
 def _shades(depths: np.ndarray) -> list[tuple[float, float, float, float]]:
@@ -193,11 +171,11 @@ def _contours(shown: Shown, names: list[Name], ax: Axes | None) -> Axes:
     cuts, distinct = np.unique(cuts, return_index=True)
     shades = _shades(distinct)
     ax.contourf(x, y, heights, [*cuts, 2], colors=shades)
-    _draw_rows(ax, *values)
+    draw_rows(ax, *values)
     for at, shade in zip(distinct, shades, strict=True):
         ax.fill([], [], color=shade, linewidth=0, label=f"{MASSES[at]:.0%} of the mass")
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
-    return _finish(ax, *names)
+    return finish(ax, *names)
 
 
 def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) -> Axes:
@@ -214,9 +192,9 @@ def _regression(shown: Shown, names: list[Name], level: float, ax: Axes | None) 
     lower, median, upper = np.transpose([np.interp(chances, below / below[-1], edges[1:]) for below in masses.T])
     inside = slice(len(beyond), -len(beyond))
     ax.contourf(x, y[inside], heights[inside], [0.02, 0.2, 0.6, 2], colors=_shades(np.arange(3)))
-    _draw_rows(ax, covariate, response)
+    draw_rows(ax, covariate, response)
     ax.plot(x, median, color="C1", linewidth=1.2, label="median")
     ax.plot(x, lower, "--", color="C1", linewidth=1, label=f"{100 * level:g}% predictive interval")
     ax.plot(x, upper, "--", color="C1", linewidth=1)
     ax.set(xlim=x[[0, -1]], ylim=(low, high))
-    return _finish(ax, *names)
+    return finish(ax, *names)
