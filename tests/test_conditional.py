@@ -340,3 +340,46 @@ def test_replicates_keep_what_the_family_conditions_on():
     first, second = dpfast.sample(data, dpfast.Binomial("n"), **QUICK).replicate(2, rng=0)
     np.testing.assert_array_equal(first["n"], data["n"])
     assert first.index.equals(data.index) and (first["y"] <= first["n"]).all() and not first.equals(second)
+
+
+def test_peaks_of_the_prior_alone_are_not_modes():
+    x = np.random.default_rng(0).normal(size=30)
+    family = dpfast.GaussianLocation(variance=1, mean=0, mean_variance=1e4)
+    fit = dpfast.sample(x, family, dpfast.DirichletProcess(1.0), **QUICK)
+    assert np.mean(fit.n_modes() == 1) > 0.9
+
+
+@pytest.mark.parametrize("by", ["site", np.where(SIDE, "b", "a")], ids=["column", "array"])
+def test_each_answer_takes_a_stratum(by):
+    data = pd.DataFrame({"y": 20 * SIDE + U, "v": FRAME["v"] - 0.5 * U})
+    key, sites = by if isinstance(by, str) else "stratum", np.where(SIDE, "b", "a")
+    fit = dpfast.sample(data.assign(site=sites) if key == "site" else data, by=by, **QUICK)
+    shares = fit.cdf(12, "y", {key: ["b", "a", "new"]}).mean
+    assert shares[0] < 0.1 < shares[2] < 0.9 < shares[1]
+    assert fit.cdf(12, "y", "a").mean == shares[1] and fit.cdf(12, "y", {key: "a", "v": 0}).mean > 0.9
+    assert np.mean([one.cdf(12, "y") for one in fit.mixtures(20, given="b", rng=0)]) < 0.1
+    assert fit.n_modes("y", "a").mean() < fit.n_modes("y").mean()
+
+    rows, own = data[:6], sites[:6]
+    answers = [
+        lambda x, given: fit.log_density(x, given=given),
+        lambda x, given: fit.density(x, given=given).upper,
+        lambda x, given: fit.density(x, columns="y", given=given).upper,
+        lambda x, given: fit.predict_proba(x, given=given),
+        lambda x, given: fit.predict_response(x, column="y", given=given).mean,
+    ]
+    for answer in answers:
+        each = np.concatenate([answer(rows[at : at + 1], site) for at, site in enumerate(own)])
+        np.testing.assert_allclose(answer(rows, own), each, rtol=1e-6)
+        assert not np.array_equal(answer(rows, None), each)
+        if key == "site":
+            np.testing.assert_allclose(answer(rows.assign(site=own), None), each, rtol=1e-6)
+    agreement = [np.mean((rows["y"] > 12) == SIDE) for rows in fit.replicate(20, rng=0)]
+    assert np.mean(agreement) > 0.9
+
+
+def test_weights_bear_on_curves_and_not_on_replicates():
+    fit = dpfast.sample(20 * SIDE + U, weights=np.where(SIDE, 9, 1), **QUICK)
+    assert fit.cdf(12).mean[0] == pytest.approx(np.average(1 - SIDE, weights=np.where(SIDE, 9, 1)), abs=0.05)
+    assert np.mean(np.array(fit.replicate(50, rng=0)) < 12) == pytest.approx(1 - SIDE.mean(), abs=0.06)
+    assert np.array_equal(fit.row_parameters()["mean"].mean[:, 0] > 12, SIDE)

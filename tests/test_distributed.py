@@ -160,6 +160,16 @@ def test_answers_are_lazy_for_dask_rows_and_outlive_the_cluster(posterior):
             ask()
 
 
+def test_conditional_answers_need_no_rows(posterior):
+    alone = pickle.loads(pickle.dumps(posterior))
+    np.testing.assert_allclose(alone.quantile(0.5, 1, {0: [6.0]}).mean, 0, atol=0.15)
+    assert np.median(alone.n_modes(0)) == 2
+    assert alone.mixtures(1, rng=0)[0].sample(5).shape == (5, 2)
+    np.testing.assert_allclose(alone.replicate(1, rng=0)[0].mean(axis=0), DATA.mean(axis=0), atol=0.25)
+    with pytest.raises(NotImplementedError, match="row_parameters is not available for a Dask array"):
+        posterior.row_parameters()
+
+
 def test_chunks_do_not_change_the_draws(client):
     column = DATA[:400, 0].astype(np.float32)
     whole = dpfast.sample(da.from_array(column, -1), **QUICK)

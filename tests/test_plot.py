@@ -12,7 +12,17 @@ import dpfast
 from dpfast import plot
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
-PLOTS = [plot.density, plot.clusters, plot.similarity, plot.trace, plot.n_clusters, plot.tree, plot.profiles]
+PLOTS = [
+    plot.conditional,
+    plot.replicates,
+    plot.density,
+    plot.clusters,
+    plot.similarity,
+    plot.trace,
+    plot.n_clusters,
+    plot.tree,
+    plot.profiles,
+]
 NAME = r"cost in $\bad{$"
 
 
@@ -155,3 +165,38 @@ def test_ordered_categories_keep_their_order():
     np.testing.assert_allclose([bar.get_height() for bar in ax.patches], [0.1, 0.4, 0.2, 0.3])
     titles = [text.get_text() for text in plot.profiles(fit, ax=blank()).get_xticklabels()]
     assert titles == [f"answer: {level}" for level in levels]
+
+
+def test_conditional_curves_are_the_posteriors_own(posterior):
+    grid, heights = (
+        plot.conditional(posterior, "second", NAME, q=0.3, given={"noise": 1}, ax=blank()).lines[0].get_data()
+    )
+    np.testing.assert_allclose(heights, posterior.quantile(0.3, "second", {NAME: grid, "noise": 1}).mean)
+    ax = plot.conditional(posterior, NAME, "second", below=1, ax=blank())
+    grid, heights = ax.lines[0].get_data()
+    np.testing.assert_allclose(heights, posterior.cdf(1, NAME, {"second": grid}).mean)
+    ax.figure.savefig(io.BytesIO())
+    with pytest.raises(ValueError, match="must differ"):
+        plot.conditional(posterior, "noise", "noise")
+
+
+def test_a_statistic_is_drawn_for_the_data_and_its_replicates(posterior):
+    seen = []
+
+    def largest(rows):
+        seen.append(rows["noise"].max())
+        return seen[-1]
+
+    ax = plot.replicates(posterior, largest, count=5, rng=3, ax=blank())
+    assert ax.lines[0].get_xdata()[0] == np.random.default_rng(1).normal(size=100).max()
+    assert seen[1:] == [rows["noise"].max() for rows in posterior.replicate(5, rng=3)]
+    with pytest.raises(ValueError, match="one finite number"):
+        plot.replicates(posterior, lambda rows: rows["noise"])
+
+
+def test_replicates_of_categories_and_counts():
+    data = {"kind": list("abb") * 10, "visits": np.arange(30) % 4}
+    fit = quick(data, dpfast.Columns({"kind": dpfast.Categorical(), "visits": dpfast.Poisson()}))
+    lines = plot.replicates(fit, column="kind", count=4, ax=blank()).lines
+    np.testing.assert_allclose([line.get_ydata().sum() for line in lines], np.ones(4))
+    np.testing.assert_allclose(plot.replicates(fit, column="visits", ax=blank()).lines[0].get_xdata()[:4], range(4))

@@ -33,21 +33,21 @@ class DistributedPosterior(Posterior):
     def _findings_of(self, run: Any, threads: int) -> DistributedFindings:
         return DistributedFindings(run)
 
-    def log_density(self, x: Any) -> Any:
-        if not dask.is_dask_collection(x):
-            return super().log_density(x)
+    def log_density(self, x: Any, *, given: Any = None) -> Any:
+        if given is not None or not dask.is_dask_collection(x):
+            return super().log_density(x, given=given)
         mixtures = self._mixtures
         return lazily(mixtures.log_density, x, mixtures, float)
 
-    def predict(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> Any:
-        if not dask.is_dask_collection(x):
-            return super().predict(x, loss, k=k)
+    def predict(self, x: Any, loss: Loss | None = None, *, k: int | None = None, given: Any = None) -> Any:
+        if given is not None or not dask.is_dask_collection(x):
+            return super().predict(x, loss, k=k, given=given)
         clustering: Any = self.clustering(loss, k=k)
         return clustering.labels_of(x)
 
-    def predict_proba(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> Any:
-        if not dask.is_dask_collection(x):
-            return super().predict_proba(x, loss, k=k)
+    def predict_proba(self, x: Any, loss: Loss | None = None, *, k: int | None = None, given: Any = None) -> Any:
+        if given is not None or not dask.is_dask_collection(x):
+            return super().predict_proba(x, loss, k=k, given=given)
         clustering: Any = self.clustering(loss, k=k)
         return clustering.probabilities_of(x)
 

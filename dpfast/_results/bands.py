@@ -28,11 +28,10 @@ def _drawn(mixtures: Mixtures, per_row: float, fewest: int) -> Drawn:
     return draw_mixtures(mixtures, spread(len(mixtures), count), np.random.default_rng(0))
 
 
-def band(curve: Curve, strata: Iterable[tuple[Mixtures, np.ndarray]], level: float) -> Interval:
-    """Summarise a curve. Each of `strata` is some mixtures, and a mask of the given rows that are under them."""
+def band(curve: Curve, sets: Iterable[tuple[np.ndarray, Mixtures]], level: float) -> Interval:
+    """Summarise a curve. Each of `sets` is some of its points, and the mixtures that answer for them."""
     result = np.empty((3, len(curve.rows)))
-    for mixtures, is_own in strata:
-        points = np.flatnonzero(is_own[curve.rows])
+    for points, mixtures in sets:
         drawn = _drawn(curve.question.narrow(mixtures), SUM_NANOSECONDS, fewest_draws(level, CURVE_RANK))
         for part, values in curve.evaluate(drawn, points):
             result[:, points[part]] = values.mean(axis=1), *ends(values, level)
@@ -41,18 +40,18 @@ def band(curve: Curve, strata: Iterable[tuple[Mixtures, np.ndarray]], level: flo
 
 def n_modes(question: Question, least_mass: float) -> np.ndarray:
     drawn = _drawn(question.mixtures, 0, fewest_draws(0.95))
-    return np.array([len(modes.peaks(conditional, least_mass)) for conditional in modes.each(question, drawn)])
+    return np.array([len(modes.peaks(*one, least_mass)) for one in modes.each(question, drawn)])
 
 
-def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
-    """Summarise the density of whole rows. Its mean needs no draws, and compiled code sums over the atoms."""
+def density(mixtures: Mixtures, table: Table, level: float) -> tuple[np.ndarray, ...]:
+    """Return the density of whole rows, and its band. The mean needs no draws, and compiled code sums the atoms."""
     log_mean = mixtures.log_density(table)
     if log_mean.max() > MAX_LOG_DENSITY:
         raise ValueError(f"the density at row {log_mean.argmax()} is too large for a float: use log_density")
     mean, bounds = np.exp(log_mean), np.full((2, table.n_rows), np.nan)
     if not mixtures.kernel().n_parameters:
         warn("this family cannot draw its parameters, so the bands are NaN")
-        return Interval(mean, *bounds)
+        return mean, *bounds
     costs = mixtures.model.costs
     drawn = _drawn(mixtures, costs.score + costs.integrate + SUM_NANOSECONDS, fewest_draws(level, 1))
     count = len(drawn.counts)
@@ -66,7 +65,7 @@ def density(mixtures: Mixtures, table: Table, level: float) -> Interval:
 
     for part, logs in mixtures.in_chunks(log_ends, rows, count, len(drawn.atoms)):
         bounds[:, part] = np.exp(logs + log_jacobian[part])
-    return Interval(mean, *bounds)
+    return mean, *bounds
 
 
 def _stack(mixtures: Mixtures, drawn: Drawn) -> Stack:

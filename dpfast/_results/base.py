@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dpfast._common import checks
-from dpfast._results import bands, curves, modes, response, simulation
+from dpfast._results import bands, curves, modes, response, simulation, strata
 from dpfast._results import columns as _columns
 from dpfast._results.clustering import Clustering
 from dpfast._results.findings import Findings
-from dpfast._results.given import Given, read_given
+from dpfast._results.given import Given
 from dpfast._results.interval import Interval, checked_level
 from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows
@@ -19,7 +20,7 @@ from dpfast._results.mixtures import MAX_CELLS, Mixtures
 from dpfast._results.random_mixture import MAX_COUNT, RandomMixture, random_mixtures
 from dpfast._results.row_parameters import fitted_rows, row_parameters
 from dpfast._results.summary import Summary, summarise
-from dpfast.families._base import Model
+from dpfast.families._base import Model, take
 from dpfast.partitions import Loss
 from dpfast.processes import Process
 
@@ -75,20 +76,27 @@ class Answers:
         """Return a report to print: the groups, how sure they are, whether the chains agree, and the model."""
         return summarise(self._findings)
 
-    def log_density(self, x: Any) -> np.ndarray:
+    def log_density(self, x: Any, *, given: Any = None) -> np.ndarray:
         """Return the log posterior predictive density of each row, the chance of a new cluster included.
 
         Parameters
         ----------
         x : rows like the data's
             Named columns are matched by name. Missing values are integrated out.
+        given : label or labels, optional
+            In a fit that has `by`, the rows' stratum. By default it is read from `x`, or else the strata are pooled.
 
         Returns
         -------
         ndarray of shape (m,)
         """
-        mixtures = self._mixtures
-        return mixtures.log_density(mixtures.schema.match(x))
+        findings, table = self._findings, self._findings.problem.schema.match(x)
+        labels, result = strata.strata_only(findings, given, x), np.empty(table.n_rows)
+        if labels is not None:
+            self.family.encode(table)  # so that an error names its row in `x`, and not in a stratum
+        for rows, mixtures in strata.by_stratum(findings, labels, table.n_rows):
+            result[rows] = mixtures.log_density(table if len(rows) == table.n_rows else table.take(rows))
+        return result
 
     def density(self, x: Any, level: float = 0.95, columns: Any = None, given: Any = None) -> Interval:
         """Return the density at each row, with a pointwise credible band from draws of the random mixture.
@@ -101,7 +109,7 @@ class Answers:
             Give the marginal density of these columns.
         given : dict, frame or series, optional
             Give the density conditional on these values of other columns, which `x` then lacks. It has one row,
-            or one for each of `x`; or `x` has one row.
+            or one for each of `x`; or `x` has one row. In a fit that has `by`, it may be or hold a stratum.
 
         Returns
         -------
@@ -109,10 +117,20 @@ class Answers:
             `mean`, the posterior mean of the density, `lower` and `upper`; each of shape (m,). Without `given`,
             the mean is the posterior predictive density.
         """
-        level, rows = checked_level(level), self._given(given)
-        if not rows.columns:
-            return bands.density(*_columns.marginal(self._mixtures, x, columns), level)
-        return self._band(curves.density(self._mixtures, x, columns, rows), level)
+        findings, level = self._findings, checked_level(level)
+        given = strata.given_of(findings, given, x)
+        if given.columns:
+            return self._band(curves.density(findings.mixtures, x, columns, given), level)
+        table = _columns.matched(findings.problem.schema, x, columns)
+        if table.n_rows == 1 < given.n_rows:
+            table = table.take(np.zeros(given.n_rows, np.intp))
+        result = np.empty((3, table.n_rows))
+        for rows, mixtures in strata.by_stratum(findings, given.strata, table.n_rows):
+            own = table if len(rows) == table.n_rows else table.take(rows)
+            result[:, rows] = bands.density(
+                *((mixtures, own) if columns is None else _columns.narrowed(mixtures, own)), level
+            )
+        return Interval(*result)
 
     def cdf(self, x: Any, column: Any = None, given: Any = None, *, level: float = 0.95) -> Interval:
         """Return the probability that a column is at most `x`, with a pointwise credible band.
@@ -124,6 +142,7 @@ class Answers:
             It may be left out if only one column is modelled and not given.
         given : dict, frame or series, optional
             Values of other columns: one row, or m rows for a curve. The remaining columns are integrated out.
+            In a fit that has `by`, it may be a stratum, or hold strata under the name of their column.
         level : float
 
         Returns
@@ -156,6 +175,7 @@ class Answers:
             As for `cdf`, with one given row at most.
         least_mass : float
             A peak counts if it has this much probability above the valley that parts it from a higher one.
+            Peaks that unseen components make beyond all the others do not count.
 
         Returns
         -------
@@ -163,50 +183,69 @@ class Answers:
             So ``np.bincount(draws) / len(draws)`` is the posterior.
         """
         least_mass, row = modes.checked_least_mass(least_mass), modes.one_row(self._given(given))
-        ((mixtures, _),) = self._strata(row)
+        mixtures = strata.one_stratum(self._findings, row.strata)
         return bands.n_modes(curves.column_question(mixtures, column, row, narrow=True), least_mass)
 
-    def mixtures(self, count: int, *, rng: Any = None) -> list[RandomMixture]:
+    def mixtures(self, count: int, *, given: Any = None, rng: Any = None) -> list[RandomMixture]:
         """Draw the whole random mixture `count` times, for the posterior of any function of it.
+
+        Parameters
+        ----------
+        count : int
+        given : label, optional
+            In a fit that has `by`, draw this stratum's mixture. By default the strata are pooled.
+        rng : seed or numpy.random.Generator, optional
 
         Returns
         -------
         list of RandomMixture
             Each has `weights`, `parameters`, `density`, `cdf`, `quantile`, `mean`, `modes` and `sample`.
         """
-        return random_mixtures(self._mixtures, count, rng)
+        findings = self._findings
+        return random_mixtures(strata.one_stratum(findings, strata.strata_only(findings, given)), count, rng)
 
     def _given(self, given: Any) -> Given:
-        return read_given(given, self._findings.problem.schema)
-
-    def _strata(self, given: Given) -> list[tuple[Mixtures, np.ndarray]]:
-        return [(self._mixtures, np.ones(given.n_rows, bool))]
+        return strata.given_of(self._findings, given)
 
     def _band(self, curve: curves.Curve, level: float) -> Interval:
-        return bands.band(curve, self._strata(curve.question.given), checked_level(level))
+        labels = curve.question.given.strata
+        sets = strata.by_stratum(self._findings, None if labels is None else labels.take(curve.rows), len(curve.rows))
+        return bands.band(curve, sets, checked_level(level))
 
-    def predict_proba(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> np.ndarray:
+    def predict_proba(self, x: Any, loss: Loss | None = None, *, k: int | None = None, given: Any = None) -> np.ndarray:
         """Return the chance that each new row joins each cluster of ``clustering(loss, k=k)``, if it joins one.
+
+        `given` is as for `log_density`.
 
         Returns
         -------
         ndarray of shape (m, K)
             Rows sum to 1.
         """
-        rows, matching = self._new_rows(x, loss, k)
-        return rows.probabilities(matching)
+        return self._of_new_rows(ScoredRows.probabilities, x, loss, k, given)
 
-    def predict(self, x: Any, loss: Loss | None = None, *, k: int | None = None) -> np.ndarray:
-        """Return the likeliest cluster of ``clustering(loss, k=k)`` for each new row, as an array of shape (m,)."""
-        rows, matching = self._new_rows(x, loss, k)
-        return rows.likeliest(matching)
+    def predict(self, x: Any, loss: Loss | None = None, *, k: int | None = None, given: Any = None) -> np.ndarray:
+        """Return the likeliest cluster of ``clustering(loss, k=k)`` for each new row, as an array of shape (m,).
 
-    def _new_rows(self, x: Any, loss: Loss | None, k: int | None) -> tuple[ScoredRows, Matching]:
-        rows = self.family.encode(self._findings.problem.schema.match(x))
-        clustering = self.clustering(loss, k=k)
-        return ScoredRows(clustering.mixtures, rows), clustering.matching
+        `given` is as for `log_density`.
+        """
+        return self._of_new_rows(ScoredRows.likeliest, x, loss, k, given)
 
-    def predict_response(self, x: Any, level: float = 0.95, *, column: Any = None) -> Interval:
+    def _of_new_rows(
+        self, answer: Callable[[ScoredRows, Matching], np.ndarray], x: Any, loss: Loss | None, k: int | None, given: Any
+    ) -> np.ndarray:
+        findings, table = self._findings, self._findings.problem.schema.match(x)
+        encoded, labels = self.family.encode(table), strata.strata_only(findings, given, x)
+        clustering = findings.clustering(loss, k)
+        if labels is None:
+            return answer(ScoredRows(clustering.mixtures, encoded), clustering.matching)
+        order, parts = [], []
+        for rows, mixtures in strata.by_stratum(findings, labels, table.n_rows, clustering):
+            order.append(rows)
+            parts.append(answer(ScoredRows(mixtures, take(encoded, rows)), clustering.matching))
+        return np.concatenate(parts)[np.concatenate(order).argsort()]
+
+    def predict_response(self, x: Any, level: float = 0.95, *, column: Any = None, given: Any = None) -> Interval:
         """Predict one column of new rows from their others.
 
         Parameters
@@ -216,6 +255,8 @@ class Answers:
         level : float
         column : name or position, optional
             By default, the response of a `dpfast.Regression`, or else the one column that `x` lacks.
+        given : label or labels, optional
+            As for `log_density`.
 
         Returns
         -------
@@ -223,8 +264,10 @@ class Answers:
             The `mean` of a new response, and the `lower` and `upper` ends of its predictive interval, noise
             included; each of shape (m,).
         """
-        level, question = checked_level(level), response.response_question(self._mixtures, x, column)
-        return response.predict_response(question, self._strata(question.given), level)
+        findings, level = self._findings, checked_level(level)
+        question = response.response_question(findings.mixtures, x, column, strata.strata_only(findings, given, x))
+        sets = strata.by_stratum(findings, question.given.strata, question.given.n_rows)
+        return response.predict_response(question, sets, level)
 
     def row_parameters(self, names: Any = None, *, level: float = 0.95) -> dict[str, Interval]:
         """Estimate each fitted row's own parameters: those of the component that it is in, whichever that is.
@@ -259,6 +302,7 @@ class Answers:
         -------
         list of arrays, data frames or sparse matrices
             Each is like the data, with the same covariates, trials and exposures in each row, and has no holes.
+            Each row is of its own stratum, and with `weights` they mimic the sample and not the population.
         """
         findings, rng = self._findings, checks.generator(rng)
         schema = findings.problem.schema

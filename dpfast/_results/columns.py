@@ -33,14 +33,13 @@ def chosen_names(schema: Schema, columns: Any, argument: str = "columns") -> tup
     return tuple(names)
 
 
-def marginal(mixtures: Mixtures, x: Any, columns: Any) -> tuple[Mixtures, Table]:
-    """Return mixtures and a table for the marginal density of `columns` at `x`."""
-    schema = mixtures.schema
+def matched(schema: Schema, x: Any, columns: Any) -> Table:
+    """Read rows of `columns` alone or, without those, of all the columns."""
     if columns is None:
-        return mixtures, schema.match(x)
+        return schema.match(x)
     names = chosen_names(schema, columns)
     table = Schema(names, schema.named, False).match(x)
-    return narrowed(mixtures, table.renamed(names, True, table.argument))
+    return table.renamed(names, True, table.argument)
 
 
 def narrowed(mixtures: Mixtures, table: Table) -> tuple[Mixtures, Table]:

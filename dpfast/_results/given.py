@@ -19,16 +19,26 @@ class Given(NamedTuple):
 
     columns: dict[Name, Column]
     n_rows: int = 1
-    strata: np.ndarray | None = None
+    strata: Column | None = None
     argument: str = "given"  # as errors name them
 
     def take(self, rows: np.ndarray) -> Given:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Given(columns, len(rows), None if self.strata is None else self.strata[rows], self.argument)
+        return Given(columns, len(rows), None if self.strata is None else self.strata.take(rows), self.argument)
 
     def beside(self, other: Given) -> Given:
         """Add the columns of equally many other rows."""
         return self._replace(columns=self.columns | other.columns)
+
+    def in_strata(self, strata: Column | None) -> Given:
+        """Pair these rows with strata, unless they have their own. Either side may have a single row."""
+        if strata is None or self.strata is not None:
+            return self
+        n_strata = len(strata.values)
+        if n_strata != self.n_rows and 1 not in (n_strata, self.n_rows):
+            raise ValueError(f"there are {n_strata:,} strata for {self.n_rows:,} rows: give one, or one for each row")
+        every = np.arange(max(n_strata, self.n_rows))
+        return self.take(every % self.n_rows)._replace(strata=strata.take(every % n_strata))
 
     def without(self, names: Collection[Name]) -> Given:
         return self._replace(columns={name: column for name, column in self.columns.items() if name not in names})
@@ -43,30 +53,33 @@ def columns_of(table: Table, names: Collection[Name]) -> dict[Name, Column]:
     return {name: table.column(name) for name in names if name in table}
 
 
-def read_given(given: Any, schema: Schema, stratum: Name | None = None, argument: str = "given") -> Given:
-    """Read a dict, a frame, a series or, if there is a `stratum` key, a label. A frame may have further columns."""
+def read_given(given: Any, schema: Schema, stratum: Name | None = None) -> Given:
+    """Read a dict, a frame, a series or, if there is a `stratum` key, labels. A frame may have further columns."""
     if given is None or (isinstance(given, Mapping) and not given):
         return Given({})
     known = dict.fromkeys(schema.names if stratum is None else (*schema.names, stratum))
-    if np.isscalar(given) and stratum is not None:
+    is_bare = np.isscalar(given) or (isinstance(given, list | tuple | np.ndarray) and np.ndim(given) == 1)
+    if is_bare and stratum is not None:
         given = {stratum: given}
     if isinstance(given, Mapping):
         if unknown := [key for key in given if name_of(key) not in known]:
-            raise ValueError(f"{argument} has {unknown[0]!r}, and the data's columns are {listed(list(known))}")
-        table = _broadcast(given, argument)
+            raise ValueError(f"given has {unknown[0]!r}, and the data's columns are {listed(list(known))}")
+        table = _broadcast(given)
     elif _is_row(given, known):
-        table = _broadcast({key: value for key, value in given.items() if name_of(key) in known}, argument)
-    elif not np.isscalar(given) and hasattr(given, "shape") and (named := _named(given, argument)):
+        table = _broadcast({key: value for key, value in given.items() if name_of(key) in known})
+    elif not np.isscalar(given) and hasattr(given, "shape") and (named := _named(given)):
         table = named
     else:
         raise TypeError(
-            f"{argument} must name its columns, as a dict, a frame or a series does: {{{schema.names[0]!r}: values}}. "
+            f"given must name its columns, as a dict, a frame or a series does: {{{schema.names[0]!r}: values}}. "
             "A bare label stands for a stratum, in a fit that has by="
         )
     if not any(name in table for name in known):
-        raise ValueError(f"{argument} has none of the data's columns, which are {listed(list(known))}")
-    strata = table.column(stratum).decoded() if stratum is not None and stratum in table else None
-    return Given(columns_of(table, schema.names), table.n_rows, strata, argument)
+        raise ValueError(f"given has none of the data's columns, which are {listed(list(known))}")
+    strata = table.column(stratum) if stratum is not None and stratum in table else None
+    if strata is not None and strata.missing.any():
+        raise ValueError(f"row {strata.missing.argmax()} of given has no stratum")
+    return Given(columns_of(table, schema.names), table.n_rows, strata)
 
 
 def labels_of(x: Any) -> set[Name]:
@@ -79,10 +92,10 @@ def labels_of(x: Any) -> set[Name]:
     return set() if labels is None else set(map(name_of, labels))
 
 
-def _named(given: Any, argument: str) -> Table | None:
-    table = as_table(given, argument)
+def _named(given: Any) -> Table | None:
+    table = as_table(given, "given")
     if not table.named and hasattr(given, "columns"):  # a frame whose labels are positions
-        return table.renamed(tuple(map(name_of, given.columns)), True, argument)
+        return table.renamed(tuple(map(name_of, given.columns)), True, "given")
     return table if table.named else None
 
 
@@ -93,15 +106,15 @@ def _is_row(given: Any, known: Collection[Name]) -> bool:
     return any(name_of(key) in known for key in given.index)
 
 
-def _broadcast(given: Mapping[Any, Any], argument: str) -> Table:
+def _broadcast(given: Mapping[Any, Any]) -> Table:
     """Make a table of the values, repeating any single one beside longer columns."""
     columns = {}
     for key, values in given.items():
-        table = as_table({name_of(key): [values] if np.ndim(values) == 0 else values}, argument)
+        table = as_table({name_of(key): [values] if np.ndim(values) == 0 else values}, "given")
         columns[name_of(key)] = table.column(name_of(key))
     lengths = {name: len(column.values) for name, column in columns.items()}
     n_rows = max(lengths.values())
     if not set(lengths.values()) <= {1, n_rows}:
-        raise ValueError(f"each entry of {argument} must have one value or as many as the others, not {lengths}")
+        raise ValueError(f"each entry of given must have one value or as many as the others, not {lengths}")
     body = [column.take(np.arange(n_rows) % lengths[name]) for name, column in columns.items()]
-    return Table(argument, body, tuple(columns), False)
+    return Table("given", body, tuple(columns), False)

@@ -29,14 +29,17 @@ def one_row(given: Given) -> Given:
     return given
 
 
-def each(question: Question, drawn: Drawn) -> Iterator[Conditional]:
-    return question.conditionals(drawn, np.arange(1), batch_size=1)
+def each(question: Question, drawn: Drawn) -> Iterator[tuple[Conditional, int]]:
+    """Yield each mixture, and how many of its components are occupied."""
+    conditionals = question.conditionals(drawn, np.arange(1), batch_size=1)
+    return zip(conditionals, question.mixtures.counts[drawn.snapshots].tolist(), strict=True)
 
 
-def peaks(conditional: Conditional, least_mass: float) -> np.ndarray:
+def peaks(conditional: Conditional, n_occupied: int, least_mass: float) -> np.ndarray:
     """Return a bracket, (low, high], around each peak that has `least_mass` above the valley next to a higher peak.
 
-    That is its excess mass (Müller and Sawitzki 1991). The highest peak always counts.
+    That is its excess mass (Müller and Sawitzki 1991). The highest peak always has enough. A peak that is mostly due
+    to unseen components, and lies beyond all the others, is the prior's guess alone, and is left out.
     """
     weights = conditional.weights[0]
     edges = conditional.law.knots(weights >= min(LIGHT * least_mass, weights.max()))
@@ -58,14 +61,19 @@ def peaks(conditional: Conditional, least_mass: float) -> np.ndarray:
         own = slice(below[after - 1], below[after] - 1)
         if not valleys or (heights[own] - base) @ (highs - lows)[own] >= least_mass:
             found.append((lows[max(top - 1, 0)], highs[min(top + 1, len(heights) - 1)]))
-    return np.array(found)
+    brackets = np.array(found)
+    if len(brackets) == 1 or conditional.law.is_circular:
+        return brackets
+    masses = (conditional.law.cdf(brackets[:, 1:]) - conditional.law.cdf(brackets[:, :1])) * weights
+    seen = np.flatnonzero(masses[:, :n_occupied].sum(axis=1) >= masses[:, n_occupied:].sum(axis=1))
+    return brackets[seen[0] : seen[-1] + 1] if len(seen) else brackets
 
 
-def modes(conditional: Conditional, least_mass: float) -> np.ndarray:
+def modes(conditional: Conditional, n_occupied: int, least_mass: float) -> np.ndarray:
     """Return the places of the `peaks`, in ascending order."""
     law, places = conditional.law, []
     first, *_, last = law.knots(np.ones(conditional.weights.shape[1], bool))
-    for low, high in peaks(conditional, least_mass):
+    for low, high in peaks(conditional, n_occupied, least_mass):
         edges = np.linspace(low, high, FINER + 1)
         edges = np.unique(edges.round()) if law.is_discrete else edges
         if law.is_circular:

@@ -60,7 +60,7 @@ class RandomMixture:
         """Return the places of the peaks of one column's density, in ascending order. See `Posterior.n_modes`."""
         least_mass = modes.checked_least_mass(least_mass)
         question = curves.column_question(self._mixtures, column, modes.one_row(self._given(given)), narrow=False)
-        return modes.modes(next(modes.each(question, self._drawn)), least_mass)
+        return modes.modes(*next(modes.each(question, self._drawn)), least_mass)
 
     def sample(self, n: int = 1, *, rng: Any = None) -> Any:
         """Draw `n` rows, in the data's kind of container. Covariates, trials and exposures are resampled."""

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dpfast._common.numerics import TINY
 from dpfast._data.table import Name
-from dpfast._results.drawn import draw_mixtures, shuffled_snapshots
+from dpfast._results.drawn import Drawn, draw_mixtures, shuffled_snapshots
 from dpfast._results.findings import Findings
 from dpfast._results.mixtures import CHUNK_CELLS, EFFORT_NANOSECONDS, Mixtures
+from dpfast._results.population import StratifiedPopulation
 from dpfast.families._base import Model, Rows, count_rows, take
 
 MOST_CELLS_AT_ONCE = 8 * CHUNK_CELLS  # 32 MB
@@ -70,12 +72,30 @@ def rows_like(
 
 def replicates(findings: Findings, count: int, rng: np.random.Generator) -> Iterator[dict[Name, np.ndarray]]:
     """Yield data sets like the fitted one, each from one draw of the mixture."""
-    problem, mixtures = findings.problem, findings.mixtures
+    problem, population = findings.problem, findings.population
+    # Weights say how the sample stands to the population, and replicates are of the sample.
+    mixtures = findings.mixtures if population is None or population.problem.copies is not None else population.sampled
     mixtures.require_parameters("replicate")
     n_rows = problem.n_rows
     index = np.arange(n_rows) if count_rows(problem.rows) == n_rows else resampled(mixtures, n_rows, "replicate", rng)
     chosen = shuffled_snapshots(mixtures, count, rng)
     for start in range(0, count, MIXTURES_AT_ONCE):
         for one in draw_mixtures(mixtures, chosen[start : start + MIXTURES_AT_ONCE], rng).batches(1):
-            labels = rng.choice(len(one.weights), n_rows, p=one.weights / one.weights.sum())
+            if isinstance(population, StratifiedPopulation):
+                labels = _stratified_labels(population, one, rng)
+            else:
+                labels = rng.choice(len(one.weights), n_rows, p=one.weights / one.weights.sum())
             yield rows_like(problem.model, problem.rows, index, one.atoms, labels, rng)
+
+
+def _stratified_labels(population: StratifiedPopulation, one: Drawn, rng: np.random.Generator) -> np.ndarray:
+    """Give each stratum weights of its own for a drawn mixture's atoms, and draw each row's atom from its stratum's."""
+    snapshot, n_atoms, codes = one.snapshots[0], len(one.weights), population.strata.codes.astype(np.intp)
+    masses = population.tops[snapshot].masses
+    unseen = one.weights[len(masses) - 1 :]
+    shared = np.append(masses[:-1], masses[-1] * unseen / max(unseen.sum(), TINY))
+    cells = np.bincount(codes * n_atoms + population.partitions[snapshot], minlength=(codes.max() + 1) * n_atoms)
+    # Every stratum has a row, so its gamma variates cannot all vanish. In the running sum, each stratum has length 1.
+    weights = rng.standard_gamma(cells.reshape(-1, n_atoms) + shared)
+    edges, own = np.cumsum(weights / weights.sum(axis=1, keepdims=True)), population.problem.to_copies(codes)
+    return np.clip(edges.searchsorted(own + rng.random(len(own))) - own * n_atoms, 0, n_atoms - 1)

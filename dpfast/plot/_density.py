@@ -8,7 +8,7 @@ import numpy as np
 
 from dpfast._common.text import printable
 from dpfast._results.base import Answers, findings_of
-from dpfast._results.columns import marginal
+from dpfast._results.columns import matched, narrowed
 from dpfast._results.interval import checked_level
 from dpfast.families._base import Name
 from dpfast.plot._canvas import (
@@ -94,7 +94,7 @@ def _band(posterior: Answers, shown: Shown, name: Name, grid: np.ndarray, level:
 def _surface(shown: Shown, names: list[Name], x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the log density on a grid, with y along the first axis."""
     grid = dict(zip(names, (axis.ravel() for axis in np.meshgrid(x, y)), strict=True))
-    mixtures, table = marginal(shown.mixtures, *_query(shown, grid))
+    mixtures, table = narrowed(shown.mixtures, matched(shown.mixtures.schema, *_query(shown, grid)))
     return mixtures.log_density(table).reshape(len(y), len(x))
 
 
