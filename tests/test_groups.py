@@ -185,7 +185,7 @@ def test_closeness_equals_its_integrals(gap):
     assert closeness_of_two_normals(gap) == pytest.approx(expected, rel=0.05)
 
 
-def test_two_equal_normals_part_just_short_of_three_deviations():
+def test_two_equal_normals_part_short_of_three_deviations():
     assert closeness_of_two_normals(2.6) > LEAST_CLOSENESS > closeness_of_two_normals(2.9)
 
 

@@ -1,4 +1,4 @@
-"""The point estimate of a run's partition, from a few of its draws and in bounded memory."""
+"""The partition of least expected loss, from a few of its draws and in bounded memory."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ SEARCHED_LABELS, FEWEST_SEARCHED = 2**21, 20
 SEARCHED_ROWS = 2**20  # the search takes about 100 bytes a row
 RARE = 1000  # clusters below this size are searched whole, since a sample of the rows could miss them
 STRAY = 100  # times smaller than the clusters that its rows are usually in
+MOSTLY = 0.75  # of the draws: so often in a large cluster, a row is no outlier
+RARE_SOUGHT_IN = 3  # draws, since a rare cluster that matters is in nearly all
+VOTE_CELLS = 2**18  # tallied at a time, which stay in cache
 
 
 def estimate(draws: list[np.ndarray], loss: partitions.Loss) -> np.ndarray:
@@ -20,7 +23,7 @@ def estimate(draws: list[np.ndarray], loss: partitions.Loss) -> np.ndarray:
     if n <= SEARCHED_ROWS:
         return _searched(np.array(draws), loss)
     chosen = np.random.default_rng(0).random(n, np.float32) < SEARCHED_ROWS / 2 / n
-    for draw in draws[:: max(1, len(draws) // 3)]:
+    for draw in draws[:: max(1, len(draws) // RARE_SOUGHT_IN)]:
         chosen |= (np.bincount(draw) < RARE)[draw]
     sample = np.array([draw[chosen] for draw in draws])
     found = _searched(sample, loss)
@@ -50,7 +53,7 @@ def _by_vote(draws: list[np.ndarray], hosts: list[np.ndarray]) -> np.ndarray:
     """Give each row the host that it has most often."""
     candidates = np.unique(np.concatenate(hosts))
     ballots = [np.searchsorted(candidates, host) for host in hosts]
-    labels, step = np.empty(len(draws[0]), np.int32), max(1, 2**18 // len(candidates))
+    labels, step = np.empty(len(draws[0]), np.int32), max(1, VOTE_CELLS // len(candidates))
     for start in range(0, len(labels), step):
         part = labels[start : start + step]
         votes, cells = np.zeros(len(part) * len(candidates), np.int16), np.arange(len(part)) * len(candidates)
@@ -75,6 +78,6 @@ def without_strays(labels: np.ndarray, draws: np.ndarray) -> np.ndarray:
     in_large = sizes[hosts] >= STRAY * sizes[labels[rows]]
     shares = np.bincount(labels[rows], in_large.mean(axis=0), len(sizes)) / sizes
     labels = labels.copy()
-    for at in np.flatnonzero(shares[labels[rows]] > 0.75):
+    for at in np.flatnonzero(shares[labels[rows]] > MOSTLY):
         labels[rows[at]] = np.bincount(hosts[:, at]).argmax()
     return by_size(labels)

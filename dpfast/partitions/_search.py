@@ -18,6 +18,16 @@ EFFORT = 4_000_000  # of exploring, however small the input
 WORK_PER_DESCENT = 100_000  # stands for the Python around it
 THOROUGH_ROWS = 30_000  # up to here, a sweep of every row confirms that none can move
 MAX_ROUNDS = 200  # of one descent
+SPARE_SLOTS = 32  # at most, for rows that are alone and may start clusters
+FEW_ROWS = 100  # below which every descent runs until no row moves
+NEGLIGIBLE_SHARE = 1 / 200  # of more rows than that: when no more move, a descent that only explores has ended
+RESTLESS_SHARE = 1 / 4  # of the rows: when more move in a sweep, even such a descent sweeps them all again
+NEAR_MARGIN, FAR_MARGIN = 0.25, 1.0  # sweeps of the rows this close to moving cost little, and find most moves
+LUMPED_PAIRS = 1.2  # times a draw's pairs of rows together: an estimate with more has joined some of its clusters
+LARGE_PAIRS = 1 / 50  # of all pairs, as in 50 equal clusters: with fewer, single moves undo a wrong join
+DOUBTFUL_MERGE = 0.62  # a threshold above the 0.5 that breaks even, so that only merges beyond doubt are made
+SWEEPS_OF_EXPLORING = 20  # the effort, in passes over all the labels, where the draws are too few to thin
+SKETCH_WORK_A_DRAW, MOST_PAID_DRAWS = 8000, 1000  # a sketch is searched for longer where a full sweep is dear
 
 
 def minimise(histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -27,7 +37,7 @@ def minimise(histories: np.ndarray, n_clusters: np.ndarray, step: np.ndarray) ->
     n_thinned = int(np.clip(THINNED_LABELS // n, MIN_THINNED, MAX_THINNED))
     if n_draws < 2 * n_thinned:
         full.start()
-        full.explore(EFFORT + 20 * histories.size)
+        full.explore(EFFORT + SWEEPS_OF_EXPLORING * histories.size)
         if full.lumps():
             regroup(full, full)
     else:
@@ -76,7 +86,7 @@ class Search:
         sizes = np.bincount(labels)
         n_slots, n_alone = int(np.count_nonzero(sizes > 1)), int(np.count_nonzero(sizes == 1))
         slots = np.where(sizes > 1, np.cumsum(sizes > 1) - 1, -1)
-        return Descent(self.blocks, slots[labels], n_slots + 1 + min(n_alone, 32))
+        return Descent(self.blocks, slots[labels], n_slots + 1 + min(n_alone, SPARE_SLOTS))
 
     def merged(self, labels: np.ndarray) -> Descent:
         """Tabulate a partition and make every merge that lowers its cost."""
@@ -87,16 +97,17 @@ class Search:
     def descend(self, descent: Descent, settle: bool = False) -> None:
         """Improve a partition, closely if asked to `settle` it, and keep it if it is the best."""
         n = len(self.best)
-        negligible = 0 if settle or n < 100 else n // 200
+        negligible = 0 if settle or n < FEW_ROWS else int(NEGLIGIBLE_SHARE * n)
         thorough = negligible == 0 and n <= THOROUGH_ROWS
         for _ in range(MAX_ROUNDS):
             moved = descent.sweep()
             merged = merge_all(descent)
             for _ in range(MAX_ROUNDS if moved > negligible else 0):
-                if descent.sweep(within=0.25) <= negligible and descent.sweep(within=1.0) <= negligible:
+                if descent.sweep(within=NEAR_MARGIN) <= negligible and descent.sweep(within=FAR_MARGIN) <= negligible:
                     break
             merged |= merge_all(descent)
-            if moved <= (0 if thorough else n // 4) and not (merged and negligible == 0):
+            rows_rest = moved == 0 if thorough else moved <= RESTLESS_SHARE * n
+            if rows_rest and not (merged and negligible == 0):
                 break
         self.work += descent.work + WORK_PER_DESCENT
         cost = descent.cost()
@@ -115,7 +126,7 @@ class Search:
     def lumps(self) -> bool:
         """Return whether the best partition has large clusters that each take in several of a draw's."""
         pairs, pairs_in_draw = (int(np.sum(np.bincount(labels) ** 2)) for labels in (self.best, self.typical()))
-        return pairs > max(1.2 * pairs_in_draw, len(self.best) ** 2 / 50)
+        return pairs > max(LUMPED_PAIRS * pairs_in_draw, LARGE_PAIRS * len(self.best) ** 2)
 
     def explore(self, budget: int) -> None:
         """Descend from one proposal after another, until the work so far passes `budget`."""
@@ -129,7 +140,7 @@ class Search:
         """Return the best partition, split wherever a draw suggests and these draws leave room for doubt."""
         descent = self.tabulate(self.split(self.best))
         descent.sweep()
-        merge_all(descent, threshold=0.62)
+        merge_all(descent, threshold=DOUBTFUL_MERGE)
         return labels_of(descent)
 
     def restart(self, labels: np.ndarray) -> np.ndarray:
@@ -165,7 +176,7 @@ def regroup(full: Search, search: Search) -> None:
     sketch = full.subset(rows, SKETCH_DRAWS)
     sketch.descend(sketch.tabulate(search.best[rows]), settle=True)
     known = sketch.cost
-    sketch.explore(EFFORT + 8000 * min(len(full.n_clusters), 1000))  # longer where a sweep of all draws is dear
+    sketch.explore(EFFORT + SKETCH_WORK_A_DRAW * min(len(full.n_clusters), MOST_PAID_DRAWS))
     if sketch.cost < known:
         labels = np.arange(n) + sketch.best.max() + 1  # the other rows start alone
         labels[rows] = sketch.best

@@ -7,7 +7,7 @@ import numpy as np
 from dpfast._core import agglomeration, borders, confusion
 from dpfast._results.groups.probe import Probe
 
-LEAST_CLOSENESS = 0.1  # within a group. Two equal normals have that 2.9 deviations apart, and 0.01 at 4.
+LEAST_CLOSENESS = 0.1  # within a group. Two equal normals have that at 2.7 deviations apart, and 0.01 at 4.
 CUT = agglomeration.separation(0)  # the same on the scale of the tree
 ENOUGH_ROWS = 20  # to be a group in any table
 LEAST_SHARE = 1 / 30  # of the size of a typical row's group, for fewer rows than that to be one

@@ -34,6 +34,7 @@ def ownership(probe: Probe, consensus: Consensus, n_joins: int) -> Grouping:
     chances, _ = confusion.chances(probe.log_scores(consensus.clusters[order]))
     chances = np.add.reduceat(chances, np.searchsorted(group_of[order], range(len(sizes))), axis=1)
     confused = confusion.products(chances, consensus.weights)
+    # Where groups overlap or rows are blank, even a group's own rows have a mean chance of it below 1.
     sureness = confused.diagonal() / confused.sum(axis=1).clip(np.finfo(float).tiny)
 
     owners, pooled = np.empty(len(mixtures.sizes), np.intp), np.empty(len(mixtures.sizes), bool)
@@ -60,18 +61,16 @@ def ownership(probe: Probe, consensus: Consensus, n_joins: int) -> Grouping:
 
 
 def is_lasting(probe: Probe, grouping: Grouping) -> np.ndarray:
-    """Say which groups are the likeliest for some row or, though hidden under others, keep their size in the draws."""
+    """Say which groups are the largest, the likeliest for some row or, though hidden under others, steady in size."""
     mixtures, n_groups, n_rows = probe.mixtures, grouping.n_groups, len(probe.weights)
     ballots = np.where(grouping.outlying, n_groups, grouping.owners)
-    votes = np.bincount(
-        (ballots[probe.labels] + (n_groups + 1) * np.arange(n_rows)).ravel(), None, n_rows * (n_groups + 1)
-    )
-    wins = np.bincount(votes.reshape(n_rows, -1).argmax(axis=1), minlength=n_groups)[:n_groups]
+    cells = ballots[probe.labels] + (n_groups + 1) * np.arange(n_rows)
+    votes = np.bincount(cells.ravel(), minlength=n_rows * (n_groups + 1)).reshape(n_rows, -1)
+    wins = np.bincount(votes.argmax(axis=1), minlength=n_groups)[:n_groups]
     sizes = Matching(grouping.owners, grouping.pooled, n_groups).sizes(mixtures, grouping.pooled)
     least, most = np.quantile(sizes, [0.05, 0.95], axis=0)
-    is_lasting = (wins > 0) | (most < STEADY_RATIO * least) & (len(mixtures) > 1)
-    is_lasting[0] = True
-    return is_lasting
+    is_steady = (most < STEADY_RATIO * least) & (len(mixtures) > 1)
+    return (wins > 0) | is_steady | (np.arange(n_groups) == 0)
 
 
 def _profiles(probe: Probe, chances: np.ndarray, snapshots: slice, part: slice) -> np.ndarray:

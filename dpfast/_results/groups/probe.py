@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from dpfast._core import mixture
-from dpfast._core.family import Family
+from dpfast._results.holes import incomplete_rows
 from dpfast._results.mixtures import Mixtures
-from dpfast.families._base import Rows, count_rows, map_rows, take
+from dpfast.families._base import Rows, count_rows, take
 
 UNIFORM_ROWS = 2000  # a border that holds 3% of the rows then has 60 of them
 ROWS_A_CLUSTER = 8  # on average at least, or all that it has: a rare cluster is missed 3 times in 10,000
@@ -41,7 +41,7 @@ class Probe:
 
     def log_scores(self, clusters: np.ndarray) -> np.ndarray:
         """Return log(weight × predictive density) of the rows under some clusters of one snapshot."""
-        return self._log_scores(self._kernel, clusters)
+        return self._log_scores(self.rows, clusters)
 
     def complete(self, scores: np.ndarray, clusters: np.ndarray, labels: np.ndarray) -> bool:
         """Draw missing cells from `clusters[labels]`, and score those rows again in place. Say if there were any.
@@ -59,11 +59,12 @@ class Probe:
         except (TypeError, NotImplementedError, ValueError):
             # The family cannot draw cells, or under a wild prior drew some beyond the range that it reads.
             return False
-        scores[self._incomplete] = self._log_scores(model.kernel(filled), clusters)
+        scores[self._incomplete] = self._log_scores(filled, clusters)
         return True
 
-    def _log_scores(self, kernel: Family, clusters: np.ndarray) -> np.ndarray:
+    def _log_scores(self, rows: Rows, clusters: np.ndarray) -> np.ndarray:
         mixtures = self.mixtures
+        kernel = mixtures.model.kernel(rows)  # a new one for each call, since threads may share a result
         kernel.set_hyper(mixtures.hypers[mixtures.mixture_of[clusters[0]]])
         scores = mixture.log_scores(kernel, mixtures.clusters[clusters])
         kernel.check()
@@ -73,24 +74,8 @@ class Probe:
         return scores
 
     @cached_property
-    def _kernel(self) -> Family:
-        return self.mixtures.model.kernel(self.rows)
-
-    @cached_property
     def _incomplete(self) -> np.ndarray:
-        is_dense: list[bool] = []
-        map_rows(lambda part: is_dense.append(isinstance(part, np.ndarray)), self.rows)
-        if not all(is_dense):  # decoding would spell out every zero of a sparse matrix
-            return np.empty(0, np.intp)
-        columns = self.mixtures.model.decode(self.rows).values()
-        return np.flatnonzero(np.any([_is_missing(values) for values in columns], axis=0))
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_kernel"}
-
-
-def _is_missing(values: np.ndarray) -> np.ndarray:
-    return (values != values) | np.equal(values, np.array(None)) if values.dtype == object else values != values
+        return incomplete_rows(self.mixtures.model, self.rows)
 
 
 def _drawn_partitions(mixtures: Mixtures, rows: Rows, rng: np.random.Generator) -> list[np.ndarray]:
