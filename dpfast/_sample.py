@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from dpfast._approximate.variational import result as variational
@@ -14,6 +15,7 @@ from dpfast._io.checkpoint import Checkpoint
 from dpfast._mcmc.chain import MAX_STEPS, start_chain
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver, Run, check_memory
+from dpfast._mcmc.warmup import warm_up
 from dpfast._results.posterior import Posterior, concluded
 
 MAX_CHAINS = 1024
@@ -121,7 +123,8 @@ def sample(
         run = saved
     else:
         run.chains += [start_chain(problem, moves, init, seed) for seed in seeds[1:]]
-    finished = driver.advance(run, draws - run.n_draws, warmup=warmup, keep=keep, save=saver.save if saver else None)
+    prepare = partial(warm_up, iterations=warmup)
+    finished = driver.advance(run, draws - run.n_draws, prepare=prepare, keep=keep, save=saver.save if saver else None)
     return concluded(Posterior(run, driver.threads), draws, finished)
 
 

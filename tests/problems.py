@@ -34,6 +34,20 @@ class Problem:
         clusters = {"one": 1, "singletons": self.n}[self.init] if isinstance(self.init, str) else len(set(self.init))
         return clusters > self.process.max_clusters
 
+    def design(self, *names):
+        """Return some of the arguments for each row, if the process can take them."""
+        is_infinite = self.process is None or self.process.max_clusters == np.inf
+        can_stratify = is_infinite and not isinstance(self.process, dpfast.MixtureOfFinite)
+        by_row = not any(isinstance(move, dpfast.moves.ParallelGibbs) for move in self.moves or ())
+        weights = np.exp(self.pick(1, 100 if self.wild else 5) * self.rng.uniform(-1, 1, self.n))
+        weights[1:] *= self.rng.random(self.n - 1) < self.pick(1, 0.5)
+        options = {
+            "weights": weights,
+            "by": self.rng.integers(self.pick(1, 3, self.n), size=self.n) if by_row and can_stratify else None,
+            "known": self.rng.integers(-1, self.pick(1, 4), size=self.n) if by_row and is_infinite else None,
+        }
+        return {name: options[name] for name in names if self.rng.random() < 0.6}
+
     def fresh_data(self):
         return FAMILIES[self.kind](self)[0]
 

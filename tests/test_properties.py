@@ -119,10 +119,32 @@ def test_sample(seed, wild):
     assert_finite(extended=posterior.extend(2).log_joint)
 
 
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_weights_strata_classes_and_more_rows(seed, wild):
+    def sample(p):
+        design = p.design("weights", "by", "known")
+        options = {"draws": p.pick(1, 8), "chains": p.pick(1, 2), "warmup": p.pick(0, 3), "moves": p.moves, "rng": seed}
+        return design, dpfast.sample(p.data, p.family, p.process, init=p.init, **design, **options)
+
+    p, (design, posterior) = accepted(seed + 4 * 10**6, wild, sample)
+    assert_finite(log_joint=posterior.log_joint, imputed=posterior.impute().data)
+    check_answers(posterior, p)
+    clustering = posterior.clustering()
+    assert str(posterior.summary())
+    if design.get("by") is not None:
+        np.testing.assert_allclose(posterior.shares().draws.sum(axis=2), 1)
+    if (known := design.get("known")) is not None:
+        assert [clustering.names[label] for label in clustering.labels[known >= 0]] == known[known >= 0].tolist()
+    more = posterior.update(p.data, draws=2, **design)
+    assert_finite(log_joint=more.log_joint)
+    assert len(more.clustering().labels) == 2 * p.n
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_chain(seed, wild):
     def start(p):
-        return dpfast.Chain(p.data, p.family, p.process, moves=p.moves, init=p.init, rng=seed)
+        design = p.design("weights", "by", "known") if seed % 3 == 0 else {}
+        return dpfast.Chain(p.data, p.family, p.process, moves=p.moves, init=p.init, rng=seed, **design)
 
     p, chain = accepted(seed + 10**6, wild, start)
     chain.warm_up(p.pick(0, 5))
@@ -140,7 +162,8 @@ def test_chain(seed, wild):
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 def test_variational(seed, wild):
     def fit(p):
-        return dpfast.variational(p.data, p.family, p.process, init=p.init, max_passes=15, rng=seed)
+        design = p.design("weights")
+        return dpfast.variational(p.data, p.family, p.process, init=p.init, max_passes=15, rng=seed, **design)
 
     def causes(p):
         return {"needs stick-breaking weights": isinstance(p.process, dpfast.MixtureOfFinite)}

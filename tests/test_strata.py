@@ -318,3 +318,23 @@ def test_what_cannot_be_done_is_refused_by_name(by_site):
         quick(sites()[0]).shares()
     with pytest.raises(ValueError, match="loo cannot be used with by"):
         by_site.loo()
+
+
+def test_the_plot_has_a_point_for_each_share_or_a_bar_for_each_stratum(by_site):
+    from matplotlib.figure import Figure
+
+    ax = dpfast.plot.shares(by_site, ax=Figure().subplots())
+    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], by_site.shares().mean.T)
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["a", "b", "c"]
+    many = quick(sites()[0].x, by=np.arange(300) // 3)
+    ax = dpfast.plot.shares(many, ax=Figure().subplots())
+    np.testing.assert_allclose(ax.patches[0].get_data().values, many.shares().mean[:, 0])
+
+
+def test_words_by_document_give_their_topics():
+    rng, document = np.random.default_rng(0), np.arange(4000) // 20
+    topic = (rng.random((4000, 1)) > rng.dirichlet([0.2] * 3, 200).cumsum(axis=1)[document]).sum(axis=1)
+    words = 10 * topic + rng.integers(10, size=4000)
+    labels = quick(words, dpfast.Categorical(), by=document, chains=1).partitions[0, -1]
+    assert pd.crosstab(labels, topic).max(axis=1).sum() > 0.9 * 4000
+    assert np.sort(np.bincount(labels))[-3:].sum() > 0.8 * 4000

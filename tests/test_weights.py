@@ -122,6 +122,12 @@ def test_repeated_rows_are_the_distinct_ones_with_weights(most, tmp_path):
     assert dpfast.variational(x[source], init=repeated, rng=0).clustering().sizes.sum() == len(source)
 
 
+def test_a_few_wide_rows_can_be_copies_too():
+    rng = np.random.default_rng(0)
+    x, times = rng.random((9, 30)), rng.integers(1, 5, 9)
+    np.testing.assert_array_equal(quick(x).log_joint, quick(np.repeat(x, times, axis=0)).log_joint)
+
+
 @pytest.mark.parametrize(
     "tied",
     [

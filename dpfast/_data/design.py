@@ -64,12 +64,51 @@ class Design(Saved):
         strata, known = (None if part is None else part.take(index) for part in (self.strata, self.known))
         return Design(None if self.weights is None else self.weights[index], strata, known, self.weights_column)
 
+    def joined(self, later: Design, counts: np.ndarray, n_later: int) -> Design:
+        """Return the design of these rows, which have `counts` copies each, and then of those of `later`."""
+        weights = None
+        if self.weights is not None or later.weights is not None or counts.max() > 1:
+            first = counts if self.weights is None else self.weights
+            weights = np.append(first, np.ones(n_later) if later.weights is None else later.weights)
+        strata = self.strata and later.strata and self.strata.joined(later.strata)
+        known = (self.known or _unknown(len(counts))).joined(later.known or _unknown(n_later))
+        return Design(weights, strata, known if known.labels else None, self.weights_column)
+
+
+def _unknown(n_rows: int) -> Labelling:
+    return Labelling(np.full(n_rows, UNKNOWN, np.intc), (), None)
+
+
+def read_later_design(
+    data: Any, schema: Schema, fitted: Design, weights: Any = None, by: Any = None, known: Any = None
+) -> tuple[Table, Design]:
+    """Read more rows for a fit. An argument that is left out is the column that the fit took it from."""
+    given = {"weights": weights, "by": by, "known": known}
+    columns = {
+        "weights": fitted.weights_column,
+        "by": fitted.strata and fitted.strata.column,
+        "known": fitted.known and fitted.known.column,
+    }
+    extra = {name for name in (*given.values(), *columns.values()) if isinstance(name, str | int)} - {*schema.names}
+    names = (*schema.names, *extra)
+    table = Schema(names, schema.named, False).read(data, "rows", len(names) == 1)
+    for argument, column in columns.items():
+        if given[argument] is None and column is not None and table.named == schema.named and column in table:  # type: ignore[operator]
+            given[argument] = column
+    for argument, was_given in ("weights", fitted.weights is not None), ("by", fitted.strata is not None):
+        if was_given and given[argument] is None:
+            raise ValueError(f"the fit had {argument}, so the new rows need {argument} too")
+    if by is not None and fitted.strata is None:
+        raise ValueError("by cannot be given for new rows, since the fit had no strata")
+    table, design = read_design(data, **given, table=table)
+    return schema.match(table, "rows"), design
+
 
 def read_design(
-    data: Any, weights: Any = None, by: Any = None, known: Any = None, argument: str = "data"
+    data: Any, weights: Any = None, by: Any = None, known: Any = None, table: Table | None = None
 ) -> tuple[Table, Design]:
-    """Read `data` and the three arguments. A column that one of them names is left out of the table."""
-    table, design, named = as_table(data, argument), Design(), []
+    """Read `data`, unless its `table` is given, and the three arguments. A column that one names is left out."""
+    table, design, named = table or as_table(data), Design(), []
     if weights is not None:
         values, name = _values(data, table, weights, "weights")
         design, named = replace(design, weights=_weights(values), weights_column=name), [name]
@@ -81,7 +120,7 @@ def read_design(
         design, named = replace(design, known=_known(values, name)), [*named, name]
     rest = [name for name in table.names if name not in named]
     if not rest:
-        raise ValueError(f"{argument} has no columns to model besides those that weights, by and known name")
+        raise ValueError(f"{table.argument} has no columns to model besides those that weights, by and known name")
     return table.select(rest), design
 
 

@@ -11,11 +11,13 @@ import numpy as np
 
 from dpfast._data.column import Column
 
-FEWEST_DISTINCT = 30  # fewer points, each met many times, are more likely groups than a sample
+FEWEST_VALUES = 60  # in the distinct rows: among fewer, near misses could be absent by chance
+FEW_POINTS, MANY_TIMES = 30, 10  # fewer distinct rows, each met so often, are more likely groups than a sample
 NEAR_MISSES = 1 / 3  # at most, for each repeated row: rounding to even three values a column gives more
 # A row is a lump, such as that of all zeros, if it is this share of the data and this many times the typical row.
 LUMP_SHARE, LUMP_COPIES = 0.01, 10
 GRID_SHARE = 0.5  # of the gaps between a column's values: if so many are the least, the values fill a grid
+GRID_TOLERANCE = 1.01  # on the ratio of two such gaps, which single precision blurs
 
 
 def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.ndarray | None:
@@ -29,7 +31,8 @@ def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.nd
     is_lump = (counts > LUMP_SHARE * len(inverse)) & (counts > LUMP_COPIES * np.median(counts))
     is_telling = (np.asarray(n_seen) >= 2) & ~is_lump  # one value alone may tie by chance
     is_repeated, telling = is_telling & (counts > 1), firsts[is_telling]
-    if len(telling) < FEWEST_DISTINCT or not is_repeated.any():
+    are_groups = len(telling) < FEW_POINTS and np.median(counts) >= MANY_TIMES
+    if len(telling) * len(continuous) < FEWEST_VALUES or are_groups or not is_repeated.any():
         return None
     for place, column in enumerate(continuous):
         own = column.take(telling)
@@ -60,4 +63,4 @@ def _hashed(column: Column, place: int) -> np.ndarray:
 def _decides_the_row(column: Column) -> bool:
     """Say whether the distinct rows are one rounded column and functions of it, which leaves no near misses."""
     gaps = np.diff(np.sort(_numbers(column)))
-    return bool(gaps.min() > 0 and np.mean(gaps < 1.5 * gaps.min()) > GRID_SHARE)
+    return bool(len(gaps) > 1 and gaps.min() > 0 and np.mean(gaps < GRID_TOLERANCE * gaps.min()) > GRID_SHARE)

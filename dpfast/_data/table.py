@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -52,6 +52,10 @@ class Table:
         if self._source_names != self.names:
             return Schema(self.names, self.named, self.flat)
         return Schema(self.names, self.named, self.flat, *output.describe(self._source, self.names))
+
+    def row_labels(self) -> Any:
+        """The index of a pandas container, and None for any other."""
+        return self._source.index if hasattr(self._source, "iloc") else None
 
     def __contains__(self, name: Name) -> bool:
         return name in self._indices
@@ -287,6 +291,17 @@ class Schema(Saved):
             keys = [keys[position] for position in positions] if isinstance(keys, list) else keys[positions]
         index = labels.restore_index(self.index) if fitted_rows and self.index is not None else None
         return output.build(ordered, self.container, self.flat, self.types or {}, keys, index)
+
+    def followed_by(self, table: Table, n_rows: int) -> "Schema":
+        """The schema of our `n_rows` rows and then those of `table`, which are numbered on unless they have labels."""
+        if self.index is None:
+            return self
+        import pandas as pd
+
+        first, later = labels.restore_index(self.index), table.row_labels()
+        if later is None or later.equals(pd.RangeIndex(table.n_rows)):
+            later = pd.RangeIndex(n_rows, n_rows + table.n_rows)
+        return replace(self, index=labels.store_index(first.append(later)))
 
     def match(self, data: Any, argument: str = "x", optional: Collection[Name] = ()) -> Table:
         """Read new data as a table with these columns: by name where both sides have names, else by position.

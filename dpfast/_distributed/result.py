@@ -82,6 +82,9 @@ class DistributedPosterior(Posterior):
     def credible_ball(self, level: float = 0.95, loss: Loss = "vi") -> NoReturn:
         refuse("credible_ball")
 
+    def update(self, rows: Any, **options: Any) -> NoReturn:
+        refuse("update", advice="sample the old and the new rows together, with family=posterior.family")
+
     def loo(self) -> NoReturn:
         refuse("loo", advice="use log_density on rows that were held out")
 

@@ -17,7 +17,7 @@ from dpfast._mcmc.warmup.shares import first_tuning
 from dpfast._mcmc.warmup.starts import compact, starting_labels
 from dpfast._mcmc.weighting import effective, weighted_sizes, weighted_statistics
 from dpfast.families._base import Model
-from dpfast.moves import ParallelGibbs
+from dpfast.moves import Move, ParallelGibbs
 from dpfast.moves._base import ALWAYS, checked_moves
 from dpfast.processes import Process
 from dpfast.random._cluster_weights import draw_weights
@@ -33,11 +33,15 @@ def initial_labels(problem: Problem, init: Any, rng: np.random.Generator) -> np.
     return compact(starting_labels(problem.with_copies(), init, rng)[first_copies(problem.copies)])
 
 
+def check_moves(problem: Problem, moves: tuple[Move, ...] | None) -> None:
+    if not problem.design.is_exchangeable and any(isinstance(move, ParallelGibbs) for move in moves or ()):
+        raise ValueError("moves holds ParallelGibbs, which cannot be used with by or known: use Gibbs")
+
+
 def start_chain(problem: Problem, moves: Any, init: Any, rng: Any) -> Sampler:
     """Return a chain at its start, from the arguments of `sample` that have these names."""
     moves = checked_moves(moves)
-    if not problem.design.is_exchangeable and any(isinstance(move, ParallelGibbs) for move in moves or ()):
-        raise ValueError("moves holds ParallelGibbs, which cannot be used with by or known: use Gibbs")
+    check_moves(problem, moves)
     generator = np.random.Generator(np.random.SFC64(checks.generator(rng).integers(2**63, size=4)))
     state = problem.state(initial_labels(problem, init, generator), generator)
     chances = np.full(problem.n_rows, ALWAYS, np.uint8)

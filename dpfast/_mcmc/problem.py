@@ -51,7 +51,7 @@ class Problem(Saved):
         model = bind_family(family, table)
         check_design(design, model, process)
         problem = cls.reading(table, table.schema, model, process, design)  # whose errors name the user's own rows
-        if not merge_copies or (copies := _copies(table, model, design)) is None:
+        if not merge_copies or (copies := find_repeats(table, model, design)) is None:
             return problem
         firsts = first_copies(copies)
         distinct = table.take(firsts)
@@ -91,14 +91,16 @@ class Problem(Saved):
             prior = StratifiedPrior(self.process, values, strata.codes, **stratified)
         return prior if known is None else KnownClasses(prior, known.codes, len(known.labels))
 
-    def state(self, labels: np.ndarray, rng: np.random.Generator, like: State | None = None) -> State:
+    def state(
+        self, labels: np.ndarray, rng: np.random.Generator, like: State | None = None, latent: Rows = None
+    ) -> State:
         """Return a state with these compact labels, and with the hyperparameters of `like` or the initial ones.
 
         Rows whose known classes clash are first moved apart.
         """
         if self.design.known is not None:
             labels = classes_apart(labels, self.design.known, self.process.max_clusters)
-        latent = self.model.latent(self.rows, rng)
+        latent = self.model.latent(self.rows, rng) if latent is None else latent
         kernel = self.model.kernel(self.rows, latent)
         if like is None:
             prior = self.partition_prior(self.process.initial())
@@ -126,6 +128,13 @@ def check_design(design: Design, model: Model, process: Process) -> None:
         raise ValueError(f"known has {count:,} classes, and the process allows {process.max_clusters:,.0f} clusters")
 
 
+def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
+    """Return encoded rows as a table again. Columns that the model does not read are missing."""
+    columns = model.decode(rows)
+    absent = [name for name in schema.names if name not in columns]
+    return Schema(schema.names, True, False).match(columns, "data", absent)
+
+
 def first_copies(copies: np.ndarray) -> np.ndarray:
     """Return where each distinct row first appears."""
     return np.unique(copies, return_index=True)[1]
@@ -148,7 +157,7 @@ def classes_apart(labels: np.ndarray, known: Labelling, most_clusters: float) ->
     return labels if len(used) <= most_clusters else np.unique(known.codes.clip(0), return_inverse=True)[1]
 
 
-def _copies(table: Table, model: Model, design: Design) -> np.ndarray | None:
+def find_repeats(table: Table, model: Model, design: Design) -> np.ndarray | None:
     """Rows are copies only if their strata and their classes are the same too."""
     if table.is_sparse or not model.is_conjugate or "continuous" not in model.kinds.values():
         return None

@@ -79,11 +79,11 @@ class Driver:
         run: Run,
         draws: int,
         *,
-        warmup: int | None = 0,
+        prepare: Callable[[Sampler], None] = warm_up,
         keep: int | None = None,
         save: Callable[[Run, bool], None] | None = None,
     ) -> bool:
-        """Warm up a new run, then add draws to it. Return false if Ctrl-C cut it short.
+        """`prepare` each chain of a new run, then add draws to it. Return false if Ctrl-C cut it short.
 
         `save` is offered the run after each batch, and told whether that was the last.
         """
@@ -91,7 +91,7 @@ class Driver:
         try:
             with self._pool(run) as pool, ProgressBar(self.progress) as bar:
                 if not run.records:
-                    self._warm_up(run, warmup, keep, pool, bar)
+                    self._warm_up(run, prepare, keep, pool, bar)
                 check_memory(run.problem, len(run.chains), before + draws, run.settings.get("keep"), _hyper_bytes(run))
                 bar.begin("sampling", before + draws, "draw", before)
                 for count in paced(draws, 0.2 if self.executor is None else 2.0):
@@ -105,10 +105,12 @@ class Driver:
             save(run, True)
         return finished
 
-    def _warm_up(self, run: Run, warmup: int | None, keep: int | None, pool: Executor, bar: ProgressBar) -> None:
+    def _warm_up(
+        self, run: Run, prepare: Callable[[Sampler], None], keep: int | None, pool: Executor, bar: ProgressBar
+    ) -> None:
         bar.begin("warm-up", len(run.chains), "chain")
         try:
-            run.chains, _ = self._each(run, partial(warm_up, iterations=warmup), pool, bar.show)
+            run.chains, _ = self._each(run, prepare, pool, bar.show)
         except BaseException:
             _stop(run)
             raise

@@ -7,14 +7,14 @@ Groups, components and their tree are found from those alone.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from dpfast._common import checks
-from dpfast._data.design import strata_of, stratum_label
+from dpfast._data.design import stratum_label
 from dpfast._mcmc.problem import Problem
 from dpfast._results.clustering import Clustering, LikeliestClustering
 from dpfast._results.groups import Grouping, JoinTree
@@ -79,16 +79,6 @@ class Findings(ABC):
         if not isinstance(population, StratifiedPopulation):
             raise ValueError("this fit has no strata: give dpfast.sample the argument by")
         return population
-
-    def by_stratum(self, x: Any, clustering: Clustering | None = None) -> Iterator[tuple[np.ndarray | slice, Mixtures]]:
-        """Yield sets of the rows of `x`, each with its mixtures: its stratum's, if `x` has the column of strata."""
-        strata = self.problem.design.strata
-        if strata is None or (own := strata_of(x, strata.column, self.problem.schema)) is None:
-            yield slice(None), (clustering or self).mixtures
-            return
-        sets = np.split(np.argsort(own.codes, kind="stable"), np.bincount(own.codes).cumsum()[:-1])
-        for label, rows in zip(own.labels, sets, strict=True):
-            yield rows, self.for_stratum(label, clustering)
 
     def clustering(self, loss: Loss | None = None, k: int | None = None) -> Clustering:
         if loss is None:

@@ -18,8 +18,7 @@ import numpy as np
 from dpfast._core import leave_out, mixture
 from dpfast._core.partition_prior import PartitionPrior
 from dpfast._core.state import State
-from dpfast._mcmc.problem import Problem
-from dpfast._results.columns import decoded
+from dpfast._mcmc.problem import Problem, decoded
 from dpfast._results.draws import Draws, Key
 from dpfast._results.mixtures import CHUNK_CELLS, Mixtures
 from dpfast.families._base import map_rows, take

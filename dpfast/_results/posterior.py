@@ -15,6 +15,8 @@ from dpfast._common import checks
 from dpfast._common.notices import warn
 from dpfast._common.text import plural
 from dpfast._io import storage
+from dpfast._mcmc.chain import check_moves
+from dpfast._mcmc.more_rows import Growth, settle
 from dpfast._mcmc.run import Driver, Run
 from dpfast._results import arviz, convergence
 from dpfast._results import diagnostics as _diagnostics
@@ -158,6 +160,42 @@ class Posterior(Answers):
             finally:  # an error leaves the run at its last whole batch, which is worth keeping
                 self._findings = self._findings_of(run, driver.threads)
             return concluded(self, wanted, finished)
+
+    def update(
+        self,
+        rows: Any,
+        *,
+        weights: Any = None,
+        by: Any = None,
+        known: Any = None,
+        draws: int | None = None,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> Posterior:
+        """Return the posterior of the fitted rows and then these, under the same prior. This one is unchanged.
+
+        Each chain goes on from where it stopped. It searches again only if the new rows are many, or unlike the old.
+
+        Parameters
+        ----------
+        rows : rows like the data's
+        weights, by, known : column name or array, optional
+            For the new rows, as for `dpfast.sample`. By default, the columns that the fit took them from. Weights
+            must be on the scale of the fitted ones.
+        draws : int, optional
+            By default, as many as this posterior has.
+        threads, executor, progress
+            As for `dpfast.sample`.
+        """
+        old, driver = self._run, Driver(threads, executor, progress)
+        count = old.n_draws if draws is None else checks.integer(draws, "draws", 1)
+        growth = Growth.of(old.problem, rows, weights=weights, by=by, known=known)
+        check_moves(growth.problem, old.chains[0].moves)
+        keep = old.settings.get("keep")
+        run = Run([growth.continued(chain) for chain in old.chains], old.thin, settings={"keep": keep})
+        finished = driver.advance(run, count, prepare=settle, keep=keep)
+        return concluded(Posterior(run, driver.threads), count, finished)
 
     def _advance(self, run: Run, draws: int, threads: int | None, driver: Driver) -> bool:
         return driver.advance(run, draws)

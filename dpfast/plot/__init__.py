@@ -9,5 +9,17 @@ from dpfast.plot._conditional import conditional
 from dpfast.plot._density import density
 from dpfast.plot._groups import profiles, tree
 from dpfast.plot._replicates import replicates
+from dpfast.plot._shares import shares
 
-__all__ = ["clusters", "conditional", "density", "n_clusters", "profiles", "replicates", "similarity", "trace", "tree"]
+__all__ = [
+    "clusters",
+    "conditional",
+    "density",
+    "n_clusters",
+    "profiles",
+    "replicates",
+    "shares",
+    "similarity",
+    "trace",
+    "tree",
+]

@@ -21,15 +21,18 @@ from dpfast._core.gibbs import Gibbs
 from dpfast._core.search import Search
 from dpfast._core.state import Move, State
 from dpfast._mcmc.chain import initial_labels
+from dpfast._mcmc.more_rows import Growth
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.run import Driver
 from dpfast._mcmc.steps import conditional_steps
 from dpfast._mcmc.warmup.search import find_start
 from dpfast._mcmc.warmup.starts import compact
 from dpfast._results.convergence import ConvergenceWarning
+from dpfast._results.membership import ScoredRows
 from dpfast._results.mixtures import Snapshot
 from dpfast.moves._split_merge import proposer
 
+TOLERANCE, MAX_PASSES = 5e-5, 1000
 LATENT_ROUNDS = 12  # each about halves a latent value's distance from its cluster
 HYPER_DRAWS = 16  # in a batch: their mean is within a quarter of a posterior deviation of the true one
 MAX_HYPER_BATCHES = 64  # hyperparameters that must cross many orders of magnitude take about ten
@@ -47,8 +50,8 @@ def variational(
     by: Any = None,
     known: Any = None,
     init: Any = None,
-    tolerance: float = 5e-5,
-    max_passes: int = 1000,
+    tolerance: float = TOLERANCE,
+    max_passes: int = MAX_PASSES,
     threads: int | None = None,
     progress: bool | None = None,
     rng: Any = None,
@@ -86,6 +89,18 @@ def variational(
     sticks = Sticks(problem.process)
     _check_family(problem)
     labels = None if init is None else initial_labels(problem, init, generator)
+    return fit_problem(problem, sticks, labels, driver, generator, tolerance, max_passes)
+
+
+def fit_problem(
+    problem: Problem,
+    sticks: Sticks,
+    labels: np.ndarray | None,
+    driver: Driver,
+    generator: np.random.Generator,
+    tolerance: float = TOLERANCE,
+    max_passes: int = MAX_PASSES,
+) -> Approximation:
     with ProgressBar(driver.progress) as bar:
         bar.begin("variational", 0, "pass")
         limits = tolerance * problem.n_rows, max_passes
@@ -96,6 +111,14 @@ def variational(
             f"the variational bound was still rising after {max_passes:,} passes: raise max_passes", ConvergenceWarning
         )
     return fit
+
+
+def updated(old: Problem, fitted: ScoredRows, rows: Any, weights: Any, driver: Driver, rng: Any) -> Approximation:
+    """Fit the `old` rows and more, from labels that the mixture of `fitted` draws. Splits find any new component."""
+    generator = np.random.Generator(np.random.SFC64(checks.generator(rng).integers(2**63, size=4)))
+    problem = Growth.of(old, rows, weights=weights).problem
+    (labels,) = ScoredRows(fitted.mixtures, problem.rows).partitions(np.zeros(1, np.intp))
+    return fit_problem(problem, Sticks(problem.process), compact(labels), driver, generator)
 
 
 def _fit(

@@ -11,6 +11,7 @@ import numpy as np
 from dpfast._common.text import plural
 from dpfast._io import storage
 from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.run import Driver
 from dpfast._results.base import Answers
 from dpfast._results.clustering import Clustering, LikeliestClustering
 from dpfast._results.findings import Findings
@@ -65,6 +66,23 @@ class Approximation(Answers):
         values = {"alpha": self._fit.alpha, "discount": self._fit.sigma}
         held = self.family.hyperparameters(np.array([self._fit.hyper]))
         return {name: values[name] for name in self.process.learned} | {name: row[0] for name, row in held.items()}
+
+    def update(
+        self,
+        rows: Any,
+        *,
+        weights: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+        rng: Any = None,
+    ) -> Approximation:
+        """Return the fit of the old rows and then these, under the same prior, starting from this one.
+
+        The arguments are as for `Posterior.update` and `dpfast.variational`.
+        """
+        from dpfast._approximate.variational.fit import updated  # which imports this module
+
+        return updated(self._problem, self._findings.rows, rows, weights, Driver(threads, None, progress), rng)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, its data included, to one .npz file at exactly `path`, for `dpfast.load`."""

@@ -17,7 +17,7 @@ import numpy as np
 from dpfast._core import mixture
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.warmup import effort, uncollapsed
+from dpfast._mcmc.warmup import effort, strata, uncollapsed
 from dpfast._mcmc.warmup.climb import Climb
 from dpfast._mcmc.warmup.cuts import cut_labels
 from dpfast._mcmc.warmup.merit import merit, n_major, noise
@@ -50,6 +50,8 @@ def find_start(
     given: State | None = None,
 ) -> State:
     """Return the best state found, from scratch or from `given`. `watch` sees each before work on it, and may raise."""
+    if strata.needs_strata(problem):
+        return strata.find(problem, rng, watch, given)
     if not problem.model.is_conjugate:
         return given or uncollapsed.find(problem, rng, watch)
     return _Search(problem, rng, watch).run(given)

@@ -1,0 +1,152 @@
+"""Go on from a fit with more rows, under the same model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dpfast._core import mixture
+from dpfast._core.state import State
+from dpfast._data.design import Design, read_later_design
+from dpfast._data.table import Table
+from dpfast._mcmc.problem import MAX_ROWS, Problem, check_design, decoded, find_repeats, first_copies
+from dpfast._mcmc.sampler import Sampler
+from dpfast._mcmc.warmup import warm_up
+from dpfast._mcmc.warmup.starts import compact
+from dpfast.families._base import Rows, take
+from dpfast.moves._base import ALWAYS
+
+MOST_GROWTH = 0.25  # of the rows: more may well call for more components
+MOST_NOVEL = 3  # rows, beyond those expected, that are less likely than any old one: so many could be a group
+MOST_ERRORS = 4  # by which the new rows may be less likely than the old
+COMPARED_ROWS = 4000  # of the old, whose mean log density is then known to a few hundredths of a nat
+SETTLING_ITERATIONS = 32  # in which the new rows find their clusters, before any draw is kept
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The `old` problem's rows and then the `added` ones. `problem` has those at `kept`: the rest are copies."""
+
+    old: Problem
+    added: Problem
+    problem: Problem
+    kept: np.ndarray
+
+    @classmethod
+    def of(cls, old: Problem, data: Any, **per_row: Any) -> Growth:
+        """`per_row` holds the arguments `weights`, `by` and `known` for the new rows."""
+        counts = np.ones(old.n_rows) if old.copies is None else np.bincount(old.copies).astype(float)
+        design = old.design
+        if design.weights is not None and design.weights_column is None and np.array_equal(design.weights, counts):
+            design = replace(design, weights=None)  # they only counted the copies
+        table, later = read_later_design(data, old.schema, design, **per_row)
+        added = _read(table, old)
+        n_rows = old.n_rows + added.n_rows
+        if n_rows > MAX_ROWS:
+            raise ValueError(f"rows would bring the data to {n_rows:,} rows, and the limit is {MAX_ROWS:,}")
+        design = design.joined(later, counts, added.n_rows)
+        check_design(design, old.model, old.process)
+        schema, rows = old.schema.followed_by(table, int(counts.sum())), _joined(old.rows, added.rows)
+        both = Problem(schema, old.model, old.process, rows, n_rows, old.log_jacobian + added.log_jacobian, design)
+        sources = np.append(old.to_copies(np.arange(old.n_rows)), np.arange(old.n_rows, n_rows))
+        if (repeats := _repeats(both)) is None:
+            return cls(old, added, replace(both, copies=None if old.copies is None else sources), np.arange(n_rows))
+        kept = first_copies(repeats)
+        distinct = both.take(kept)
+        design = replace(distinct.design, weights=np.bincount(repeats, design.weights).astype(float))
+        log_jacobian = Problem.reading(_table(distinct), schema, old.model, old.process).log_jacobian
+        return cls(
+            old, added, replace(distinct, design=design, copies=repeats[sources], log_jacobian=log_jacobian), kept
+        )
+
+    def continued(self, chain: Sampler) -> Sampler:
+        """Return a chain on all the rows, which seats the new ones by the clusters of `chain`.
+
+        If they are many, or unlike the old ones, its start is "given", and warm-up must search again.
+        """
+        chain = chain.copy()
+        state, rng, model, problem = chain.state, chain.state.generator, self.old.model, self.problem
+        seats, is_surprised = self._seats(state)
+        labels = np.append(state.labels(), seats)[self.kept]
+        latent = None
+        if state.family.n_parameters and model.latent(problem.rows, rng) is not None:
+            drawn = mixture.draw_parameters(state.family, state.clusters(), rng)
+            latent = model.draw_latent(problem.rows, drawn, labels, rng)
+        # What warm-up learned of a row holds well enough for a new one in its cluster, but for the visits.
+        like = np.append(np.arange(self.old.n_rows), first_copies(state.labels())[seats])[self.kept]
+        is_new, tuning = self.kept >= self.old.n_rows, chain.tuning
+        chances, urn_chances = (
+            None if old is None else np.where(is_new, ALWAYS, old[like]).astype(np.uint8)
+            for old in (tuning.chances, tuning.urn_chances)
+        )
+        assert chances is not None
+        regions = None if tuning.regions is None or is_surprised else compact(tuning.regions[like])
+        tuning = replace(tuning, chances=chances, urn_chances=urn_chances, regions=regions)
+        if is_surprised or not problem.design.is_exchangeable:
+            tuning.urn_chances = None
+        grown = problem.state(compact(labels), rng, state, latent)
+        return Sampler(problem, grown, chain.moves, tuning, "given" if is_surprised else chain.start)
+
+    def _seats(self, state: State) -> tuple[np.ndarray, bool]:
+        """Draw a cluster for each new row, and say whether the rows need a new search."""
+        old, added, rng = self.old, self.added, state.generator
+        compared = take(old.rows, np.sort(rng.choice(old.n_rows, min(old.n_rows, COMPARED_ROWS), replace=False)))
+        kernel, old_kernel = old.model.kernel(added.rows), old.model.kernel(compared)
+        for one in kernel, old_kernel:
+            one.set_hyper(state.family.get_hyper())
+        clusters, sizes = state.clusters(), state.cluster_sizes()
+        seats = mixture.assign(kernel, clusters, sizes, rng)
+        if added.n_rows > MOST_GROWTH * old.n_rows:
+            return seats, True
+        new_logs, old_logs = (mixture.log_mixture(one, clusters, sizes) for one in (kernel, old_kernel))
+        kernel.check()
+        error = old_logs.std() * np.sqrt(1 / len(new_logs) + 1 / len(old_logs))
+        n_novel, expected = np.count_nonzero(new_logs < old_logs.min()), len(new_logs) / len(old_logs)
+        is_unlike = old_logs.mean() - new_logs.mean() > MOST_ERRORS * error
+        return seats, bool(is_unlike or n_novel > MOST_NOVEL + 2 * MOST_ERRORS * expected)
+
+
+def settle(chain: Sampler) -> None:
+    """Warm up a chain that `Growth.continued` made. One that needs no search keeps its tuning."""
+    if chain.start == "found":
+        chain.step(SETTLING_ITERATIONS)
+        chain.forget_proposals()
+    else:
+        warm_up(chain)
+
+
+def _read(table: Table, old: Problem) -> Problem:
+    for name, levels in old.model.categories.items():
+        if (is_unseen := table.codes(name, levels) == len(levels)).any():
+            row = int(is_unseen.argmax())
+            raise ValueError(
+                f"rows column {name!r}, row {row} is {table.column(name).decoded()[row]!r}, a category that the "
+                "fitted model lacks: fit all the rows afresh"
+            )
+    jacobians = np.broadcast_to(old.model.log_jacobian(table), table.n_rows)
+    if not np.isfinite(jacobians).all():
+        row = np.isfinite(jacobians).argmin()
+        raise ValueError(f"rows, row {row} has no density under the fitted model: fit all the rows afresh")
+    return Problem.reading(table, old.schema, old.model, old.process, Design())
+
+
+def _joined(first: Rows, second: Rows) -> Rows:
+    if isinstance(first, tuple):
+        return tuple(map(_joined, first, second))
+    if first is None or isinstance(first, np.ndarray):
+        return None if first is None else np.concatenate([first, second])
+    from scipy.sparse import vstack
+
+    return vstack([first, second], "csr")
+
+
+def _table(problem: Problem) -> Table:
+    return decoded(problem.model, problem.schema, problem.rows)
+
+
+def _repeats(problem: Problem) -> np.ndarray | None:
+    if problem.schema.container == "sparse" or "continuous" not in problem.model.kinds.values():
+        return None
+    return find_repeats(_table(problem), problem.model, problem.design)
