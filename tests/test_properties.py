@@ -96,7 +96,7 @@ def check_answers(result, problem):
     # A draw's density may overflow a little before the mean's does.
     with works_or_refuses({"too large for a float": result.log_density(data).max() > np.log(1e290)}):
         assert_numbers(density=result.density(data, level=0.5))
-    with works_or_refuses({"needs a family with one dpfast.Regression": "Regression" not in repr(problem.family)}):
+    with works_or_refuses({"predict_response needs column=": "Regression" not in repr(problem.family)}):
         assert_numbers(response=result.predict_response(data))
 
 

@@ -45,7 +45,7 @@ def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.nd
 
 def _numbers(column: Column) -> np.ndarray:
     """Return floats that are equal, bit for bit, where the entries are."""
-    return np.where(column.missing, np.nan, column.values + np.float64(0))
+    return np.where(column.missing, np.nan, column.values.astype(np.float64) + 0.0)
 
 
 def _has_ties(column: Column) -> bool:
