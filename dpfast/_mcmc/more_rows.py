@@ -13,6 +13,7 @@ from dpfast._data.design import Design, read_later_design
 from dpfast._data.table import Table
 from dpfast._mcmc.problem import MAX_ROWS, Problem, check_design, decoded, find_repeats, first_copies
 from dpfast._mcmc.sampler import Sampler
+from dpfast._mcmc.schedule import Tuning
 from dpfast._mcmc.warmup import warm_up
 from dpfast._mcmc.warmup.starts import compact
 from dpfast.families._base import Rows, take
@@ -68,29 +69,30 @@ class Growth:
         """
         chain = chain.copy()
         state, rng, model, problem = chain.state, chain.state.generator, self.old.model, self.problem
-        seats, is_surprised = self._seats(state)
+        seats, doubts, is_surprised = self._seats(state)
         labels = np.append(state.labels(), seats)[self.kept]
         latent = None
         if state.family.n_parameters and model.latent(problem.rows, rng) is not None:
             drawn = mixture.draw_parameters(state.family, state.clusters(), rng)
             latent = model.draw_latent(problem.rows, drawn, labels, rng)
-        # What warm-up learned of a row holds well enough for a new one in its cluster, but for the visits.
-        like = np.append(np.arange(self.old.n_rows), first_copies(state.labels())[seats])[self.kept]
-        is_new, tuning = self.kept >= self.old.n_rows, chain.tuning
-        chances, urn_chances = (
-            None if old is None else np.where(is_new, ALWAYS, old[like]).astype(np.uint8)
-            for old in (tuning.chances, tuning.urn_chances)
-        )
-        assert chances is not None
-        regions = None if tuning.regions is None or is_surprised else compact(tuning.regions[like])
-        tuning = replace(tuning, chances=chances, urn_chances=urn_chances, regions=regions)
-        if is_surprised or not problem.design.is_exchangeable:
-            tuning.urn_chances = None
+        tuning = self._tuning(chain.tuning, state.labels(), seats, doubts)
+        if is_surprised:
+            tuning = replace(tuning, regions=None, urn_chances=None)
         grown = problem.state(compact(labels), rng, state, latent)
         return Sampler(problem, grown, chain.moves, tuning, "given" if is_surprised else chain.start)
 
-    def _seats(self, state: State) -> tuple[np.ndarray, bool]:
-        """Draw a cluster for each new row, and say whether the rows need a new search."""
+    def _tuning(self, old: Tuning, labels: np.ndarray, seats: np.ndarray, doubts: np.ndarray) -> Tuning:
+        """Visit each new row as a sweep would learn to, and put it in the region of an old row of its cluster."""
+        visits = np.maximum(ALWAYS * np.sqrt(doubts), old.chances.mean() / 2).astype(np.uint8)
+        tuning = replace(old, chances=np.append(old.chances, visits)[self.kept], urn_chances=None)
+        if old.urn_chances is not None and self.problem.design.is_exchangeable:
+            tuning.urn_chances = np.append(old.urn_chances, visits)[self.kept]
+        if old.regions is not None:
+            tuning.regions = compact(np.append(old.regions, old.regions[first_copies(labels)[seats]])[self.kept])
+        return tuning
+
+    def _seats(self, state: State) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Return a cluster for each new row, its chance of leaving or staying if less, and whether to search again."""
         old, added, rng = self.old, self.added, state.generator
         compared = take(old.rows, np.sort(rng.choice(old.n_rows, min(old.n_rows, COMPARED_ROWS), replace=False)))
         kernel, old_kernel = old.model.kernel(added.rows), old.model.kernel(compared)
@@ -98,14 +100,16 @@ class Growth:
             one.set_hyper(state.family.get_hyper())
         clusters, sizes = state.clusters(), state.cluster_sizes()
         seats = mixture.assign(kernel, clusters, sizes, rng)
+        staying = np.nan_to_num(np.exp(-mixture.log_mixture(kernel, clusters, sizes, seats))).clip(0, 1)
+        doubts = np.minimum(staying, 1 - staying)
         if added.n_rows > MOST_GROWTH * old.n_rows:
-            return seats, True
+            return seats, doubts, True
         new_logs, old_logs = (mixture.log_mixture(one, clusters, sizes) for one in (kernel, old_kernel))
         kernel.check()
         error = old_logs.std() * np.sqrt(1 / len(new_logs) + 1 / len(old_logs))
         n_novel, expected = np.count_nonzero(new_logs < old_logs.min()), len(new_logs) / len(old_logs)
         is_unlike = old_logs.mean() - new_logs.mean() > MOST_ERRORS * error
-        return seats, bool(is_unlike or n_novel > MOST_NOVEL + 2 * MOST_ERRORS * expected)
+        return seats, doubts, bool(is_unlike or n_novel > MOST_NOVEL + 2 * MOST_ERRORS * expected)
 
 
 def settle(chain: Sampler) -> None:
