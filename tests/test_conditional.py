@@ -299,6 +299,7 @@ class Unnormalised(Location):
         (FRAME.abs(), dpfast.Exponential(), lambda fit: fit.mean("y", {"u": [1, -1]}), "row 1 of given is impossible"),
         (FRAME[["u", "y"]], WEIGHTED_LINES, lambda fit: fit.cdf(1, "y"), "given needs column 'u'"),
         (U, families.VonMises(24), lambda fit: fit.mean(), "has no mean"),
+        (U.reshape(4, 15), dpfast.Gaussian(), lambda fit: fit.mixtures(1)[0].density(0, 0), "more columns than"),
         (U, Unnormalised(), lambda fit: fit.cdf(0), "normalising constant"),
     ],
 )
@@ -374,6 +375,9 @@ def test_each_answer_takes_a_stratum(by):
         assert not np.array_equal(answer(rows, None), each)
         if key == "site":
             np.testing.assert_allclose(answer(rows.assign(site=own), None), each, rtol=1e-6)
+    if key == "site":
+        filled = fit.impute(pd.DataFrame({"y": np.nan, "v": 0.0, "site": ["b", "a"]})).mean["y"]
+        assert filled[0] > 20 and filled[1] < 4
     agreement = [np.mean((rows["y"] > 12) == SIDE) for rows in fit.replicate(20, rng=0)]
     assert np.mean(agreement) > 0.9
 

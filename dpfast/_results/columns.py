@@ -11,7 +11,6 @@ from dpfast._common.text import listed
 from dpfast._data.column import name_of
 from dpfast._data.table import Name, Schema, Table
 from dpfast._results.mixtures import Mixtures
-from dpfast.families._base import Model, Rows
 
 
 def chosen_names(schema: Schema, columns: Any, argument: str = "columns") -> tuple[Name, ...]:
@@ -57,10 +56,3 @@ def narrowed(mixtures: Mixtures, table: Table) -> tuple[Mixtures, Table]:
     examples = smaller.model.encode(table)
     fit = smaller.model, mixtures.process, Schema(wanted, True, table.flat), mixtures.n_rows, snapshots, examples
     return Mixtures(*fit, mixtures.threads), table
-
-
-def decoded(model: Model, schema: Schema, rows: Rows) -> Table:
-    """Return encoded rows as a table again. Columns that the model does not read are missing."""
-    columns = model.decode(rows)
-    absent = [name for name in schema.names if name not in columns]
-    return Schema(schema.names, True, False).match(columns, "data", absent)

@@ -20,7 +20,7 @@ from dpfast._results.drawn import Drawn
 from dpfast._results.given import Given
 from dpfast._results.mixtures import CHUNK_CELLS, CHUNK_NANOSECONDS, Mixtures
 from dpfast._results.tabulation import LEAST_LOG_LIKELIHOOD, Grid, log_likelihoods
-from dpfast.families._base import take
+from dpfast.families._base import Factored, take
 from dpfast.families._column_laws import column_law, restricted, shares_total
 from dpfast.families._laws import Law
 
@@ -66,6 +66,7 @@ class Question:
             raise ValueError(f"row {np.argmin(self._log_jacobian)} of {given.argument} is impossible under the family")
         kinds = self.model.kinds
         self._is_informed = any(kinds.get(name, "given") != "given" for name in self.given.columns)
+        self._refuse_holes_in_wide_rows()
         self._feeds_given = self._is_informed and not {*restricted(self.model, self.given.columns)[0].given}.isdisjoint(
             names
         )
@@ -84,6 +85,20 @@ class Question:
                 raise ValueError(
                     f"{self.given.argument} needs column {name!r}, since the family models other columns given that one"
                 )
+
+    def _refuse_holes_in_wide_rows(self) -> None:
+        """A Gaussian on more columns than rows scores their projection, from which none can be integrated out."""
+        known = self.given.columns if self._is_informed else self.names
+        holes = [name for name, kind in self.model.kinds.items() if kind != "given" and name not in known]
+        if not holes or not self.mixtures.kernel().n_parameters:
+            return
+        part, parameters = restricted(self.model, holes)
+        named = part.factored_parameters(np.ascontiguousarray(self._atom[:, parameters]))
+        if any(isinstance(values, Factored) for values in named.values()):
+            raise ValueError(
+                "the data have more columns than rows, so a question about some of them must use fewer columns than "
+                "there are rows, and be put to the result itself and not to one of its mixtures"
+            )
 
     def narrow(self, mixtures: Mixtures) -> Mixtures:
         return narrowed(mixtures, self.given.take(np.arange(1)).table(self._used))[0]
@@ -177,8 +192,12 @@ class Question:
     def _probe(self) -> Law | None:
         if self._feeds_given:
             return None
-        atom = self.mixtures.draw(np.zeros(1, np.intp), np.random.default_rng(0))
-        return column_law(self.model, self.names[0], take(self.rows, slice(1)), self._own(atom))
+        return column_law(self.model, self.names[0], take(self.rows, slice(1)), self._atom)
+
+    @cached_property
+    def _atom(self) -> np.ndarray:
+        """One cluster's parameters, from which to learn their form."""
+        return self._own(self.mixtures.draw(np.zeros(1, np.intp), np.random.default_rng(0)))
 
     @cached_property
     def _grid(self) -> Grid | None:

@@ -11,7 +11,10 @@ import numpy as np
 
 from dpfast._data.column import Level, Name, ascending
 from dpfast._data.table import Schema
+from dpfast._results import strata
 from dpfast._results.draws import Draws
+from dpfast._results.findings import Findings
+from dpfast._results.holes import is_missing
 from dpfast._results.interval import ends, fewest_draws
 from dpfast._results.mixtures import CHUNK_CELLS, TINY_ROWS, Mixtures, spread
 from dpfast.families._base import Model, Rows, take
@@ -136,17 +139,26 @@ def _complete_fitted(draws: Draws, fewest: int, holes: ByName) -> Iterator[Compl
             yield name, part[is_hole[part]], columns[name].reshape(labels.shape)[is_hole[part]]
 
 
-def impute_new(mixtures: Mixtures, x: Any, level: float) -> Imputation:
+def impute_new(findings: Findings, x: Any, level: float) -> Imputation:
     """Weigh parameters drawn for many clusters by each row's observed values, and draw the others from them."""
-    model, table = mixtures.model, mixtures.schema.match(x)
+    model, schema = findings.problem.model, findings.problem.schema
+    table, labels = schema.match(x), strata.strata_only(findings, None, x)
     rows = model.encode(table)
     observed = _ordered(model.decode(rows), table.names)
     for name, kind in model.kinds.items():
         if kind == "category":  # decoding would lose those that the data did not have
             column = table.column(name)
             observed[name] = np.where(column.missing, np.array(None), column.decoded())
-    complete = partial(_complete_new, mixtures, rows, max(fewest_draws(level), DRAWS_OF_NEW_ROWS))
-    return _summarise(model, mixtures.schema, observed, complete, partial(table.filled, fitted=mixtures.schema), level)
+
+    def complete(holes: ByName) -> Iterator[Completion]:
+        for own, mixtures in strata.by_stratum(findings, labels, table.n_rows):
+            is_own = np.zeros(table.n_rows, bool)
+            is_own[own] = True
+            own_holes = {name: is_hole & is_own for name, is_hole in holes.items()}
+            if len(_incomplete(own_holes)):
+                yield from _complete_new(mixtures, rows, max(fewest_draws(level), DRAWS_OF_NEW_ROWS), own_holes)
+
+    return _summarise(model, schema, observed, complete, partial(table.filled, fitted=schema), level)
 
 
 def _complete_new(mixtures: Mixtures, rows: Rows, n_draws: int, holes: ByName) -> Iterator[Completion]:
@@ -191,7 +203,7 @@ def _summarise(
     model: Model, schema: Schema, observed: ByName, complete: Completer, fill: Callable[[ByName], Any], level: float
 ) -> Imputation:
     kinds, categories = model.kinds, model.categories
-    holes = {name: _is_missing(values) for name, values in observed.items()}
+    holes = {name: is_missing(values) for name, values in observed.items()}
     missing = np.column_stack(list(holes.values()))
     holes = {name: is_hole for name, is_hole in holes.items() if is_hole.any()}
 
@@ -225,7 +237,3 @@ def _estimates(draws: np.ndarray, level: float, whole: bool) -> tuple[np.ndarray
     if whole:
         return mean.round(), mean, np.floor(lower), np.ceil(upper)
     return mean, mean, lower, upper
-
-
-def _is_missing(values: np.ndarray) -> np.ndarray:
-    return (values != values) | np.equal(values, np.array(None)) if values.dtype == object else values != values

@@ -132,7 +132,7 @@ class Posterior(Answers):
             With `data`, `mean`, `lower`, `upper`, `missing` and `probabilities`.
         """
         level = checked_level(level)
-        return impute_fitted(self._draws, level) if x is None else impute_new(self._mixtures, x, level)
+        return impute_fitted(self._draws, level) if x is None else impute_new(self._findings, x, level)
 
     def loo(self) -> LeaveOneOut:
         """Estimate each row's log predictive density given all the others, to compare models without refitting.
