@@ -95,5 +95,5 @@ class BetaBinomialModel(DispersedCountsModel, BinomialModel):  # type: ignore[mi
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        redraw = 2 * d * tables_nanoseconds(self.mean_trials / 2)
+        redraw = sum(1800 + 9 * tables_nanoseconds(self.mean_trials / 2, 1 / 2, each) for each in self.hyper[2::3])
         return Costs(25 * d, 130 * d, 20 + 600 * self.n_learned, redraw, min(400 + 20 * self.mean_trials, 1300) * d)

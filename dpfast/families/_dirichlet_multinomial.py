@@ -13,6 +13,7 @@ from dpfast._core import family as compiled
 from dpfast._data.table import Table
 from dpfast.families._base import Costs, Name, Rows
 from dpfast.families._dispersed import (
+    PinningModel,
     check_dispersion,
     default_dispersions,
     pooled_share_dispersion,
@@ -22,6 +23,8 @@ from dpfast.families._multinomial import Multinomial, MultinomialModel, changed_
 from dpfast.families._scalars import Setting, chosen
 from dpfast.priors import Gamma
 
+STARTING_BLUR = 16  # on the dispersion, which leaves a row about as many tables as it is worth trials
+MOST_BLURRED = 0.1  # under a larger dispersion, a row's tables hardly show its shares
 LEAST_SHAPE = 1e-300  # of a simulated row's Dirichlet distribution, where a probability has underflowed
 
 
@@ -67,7 +70,7 @@ def _pooled_dispersion(rows: Any) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class DirichletMultinomialModel(MultinomialModel):
+class DirichletMultinomialModel(MultinomialModel, PinningModel):
     """`DirichletMultinomial`, bound to data. Its latent values are a table count an entry, and two terms a row."""
 
     hyper_names = ("concentration", "dispersion")  # type: ignore[assignment]
@@ -78,8 +81,13 @@ class DirichletMultinomialModel(MultinomialModel):
         return compound.DirichletMultinomial(rows, self.hyper, self.weights, *(latent or ()))
 
     def latent(self, rows: Any, rng: np.random.Generator) -> Rows:
+        # No cluster is known yet, so each row's tables suit that row alone. Under the true dispersion they would differ
+        # far more than within any cluster, and the first sweep would tear a given partition apart.
         latent = _blank_latent(rows)
-        dispersed.start_latent(self.kernel(rows, latent), rng)
+        kernel = self.kernel(rows, latent)
+        concentration, dispersion = kernel.get_hyper()
+        kernel.set_hyper([concentration, max(dispersion, min(STARTING_BLUR * dispersion, MOST_BLURRED))])
+        dispersed.start_latent(kernel, rng)
         return latent
 
     def draw_latent(self, rows: Any, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Rows:
@@ -131,7 +139,8 @@ class DirichletMultinomialModel(MultinomialModel):
         # Counts of 1 need no draw, and small table counts are scored as tokens, which is far quicker.
         repeats = self.mean_total - self.entries
         repeated = min(self.entries, repeats / 2) + 1
-        plain, redraw = super().costs, 40 * self.entries + repeated * tables_nanoseconds(repeats / repeated)
+        tables = tables_nanoseconds(repeats / repeated, 1 / repeated, self.hyper[1])
+        plain, redraw = super().costs, 80 * self.entries + repeated * (500 + 3 * tables)
         score = plain.score + 15 * min(self.entries, repeats / 50)
         return Costs(score, plain.refresh, plain.update, redraw, 20 * self.entries + 100 * repeated)
 

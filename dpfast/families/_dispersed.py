@@ -17,6 +17,7 @@ from dpfast.families._scalars import ScalarModel, check_setting
 from dpfast.priors import Gamma
 
 MOST_POOLED = 4  # one far row can make the pooled dispersion as large as it likes
+RESEATING_PROPOSALS = 2  # for each redrawing of a row's latent values: the two steps then take about as long
 MAX_COLUMNS = 10_000  # each has a kernel of its own, of up to 40 kB
 
 
@@ -51,9 +52,11 @@ def pooled_share_dispersion(squared_errors: np.ndarray, trials: np.ndarray, vari
     return max(correlation / max(1 - correlation, 1 / MOST_POOLED), 1 / trials.mean())
 
 
-def tables_nanoseconds(count: float) -> float:
-    """Return about the most that it takes to draw a count's tables, and to weigh the count under a few dispersions."""
-    return 200 + min(2 * count, 100 * math.sqrt(count))
+def tables_nanoseconds(count: float, share: float, dispersion: Setting) -> float:
+    """Return what it takes to draw a count's tables: the least of table_counts.pyx's three ways."""
+    # Within clusters, a learned dispersion is usually well under its prior's mean.
+    concentration = share * (4 / dispersion.typical if isinstance(dispersion, Gamma) else 1 / dispersion)
+    return min(2 * count, math.log1p(count / concentration) * min(25 * concentration, 180 * math.sqrt(concentration)))
 
 
 def refuse_many_columns(table: Table, n_columns: int) -> None:
@@ -65,8 +68,17 @@ def side_by_side(kernels: list[compiled.Family]) -> compiled.Family:
     return kernels[0] if len(kernels) == 1 else columns.Columns(kernels)
 
 
+class PinningModel:
+    """A model whose latent values may say far more of a cluster's parameters than the row itself does."""
+
+    @property
+    def pins_rows(self) -> bool:
+        """Whether they do, so that a row's cluster must also be drawn together with them."""
+        return True
+
+
 @dataclass(frozen=True, eq=False)
-class DispersedCountsModel(ScalarModel):
+class DispersedCountsModel(ScalarModel, PinningModel):
     """Columns of counts, each with three hyperparameters and three parameters. The dispersion is the last of both.
 
     Latent values have the shape (rows, columns, 4). The kernel's module says what the four are.

@@ -107,6 +107,10 @@ class NegativeBinomialModel(DispersedCountsModel, PoissonModel):  # type: ignore
         # Under one exposure and a fixed dispersion, the counts are conjugate as they stand.
         return super().latent(rows, rng) if self.given or isinstance(self.hyper[2], Gamma) else None
 
+    @property
+    def pins_rows(self) -> bool:
+        return bool(self.given)
+
     def parameters(self, drawn: np.ndarray) -> dict[str, np.ndarray]:
         dispersion = drawn[:, 2::3]
         means = np.exp(np.minimum(drawn[:, 0::3] - drawn[:, 1::3], np.log(MAX_MEAN * dispersion))) / dispersion
@@ -122,5 +126,5 @@ class NegativeBinomialModel(DispersedCountsModel, PoissonModel):  # type: ignore
     @property
     def costs(self) -> Costs:
         d = len(self.names)
-        redraw, integrate = (250 * d, 650 * d) if self.given else (30 * d, 0)
+        redraw, integrate = (1200 * d, 650 * d) if self.given else (30 * d, 0)
         return Costs(30 * d, 50 * d, 20 + 600 * self.n_learned, redraw, integrate)
