@@ -12,6 +12,7 @@ from dpfast._core.local import LocalGibbs
 from dpfast._core.regions import Regions
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.reseating import reseating_steps
 from dpfast._mcmc.steps import Pace, Step, conditional_steps
 from dpfast.moves import Gibbs, Move, ParallelGibbs
 from dpfast.moves._base import Target
@@ -65,7 +66,7 @@ class Plan:
             steps = _default_steps(problem, target, tuning)
         else:
             steps = [Step(compiled) for move in moves for compiled in move.compile(target)]
-        steps += conditional_steps(problem, state, tuning.pace)
+        steps += reseating_steps(problem, state, tuning.pace) + conditional_steps(problem, state, tuning.pace)
         if model.is_conjugate:
             steps.append(Step(schedule.Rebuild(), REBUILD_ROUNDS))
         self.lazy_sweeps, self.proposers = target.lazy_sweeps, target.proposers

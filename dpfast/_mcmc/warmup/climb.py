@@ -13,6 +13,7 @@ from dpfast._core.regions import Regions
 from dpfast._core.search import Search
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
+from dpfast._mcmc.reseating import reseating_steps
 from dpfast._mcmc.steps import conditional_steps
 from dpfast._mcmc.warmup import effort
 from dpfast._mcmc.warmup.merit import n_major
@@ -30,6 +31,7 @@ LEAST_RISE = 5  # nats, below which the log joint has not risen
 CONDENSING, GROWING = 0.8, 1.1  # changes in the number of clusters over a round that show a climb unfinished
 ROWS_A_SCAN = 500  # larger clusters take more scans to come apart
 MOST_PILOT_ROWS, PILOT_SHARE = 4096, 1 / 32
+EXTRA_RESEATING = 3  # on small data, so that forced splits of pinned rows can grow into groups
 ROUND_NS = 40_000  # Python's part of a round
 
 
@@ -39,6 +41,8 @@ class Climb:
     def __init__(self, problem: Problem, state: State, watch: Callable[[State], None]) -> None:
         self.problem, self.state, self.watch = problem, state, watch
         self.steps = [step.move for step in conditional_steps(problem, state)]
+        reseating = reseating_steps(problem, state, effort=1 + EXTRA_RESEATING * effort.smallness(problem.n_rows))
+        self.reseating = [step.move for step in reseating]
         self.leaving = np.zeros(problem.n_rows, np.float32)
         self.sweep = Gibbs(np.full(problem.n_rows, ALWAYS, np.uint8))
         self.sweep.learn(self.leaving, 1.0)
@@ -60,6 +64,8 @@ class Climb:
         for _ in range(sweeps):
             self._step_others()
             self.sweep_rows()
+            for move in self.reseating:
+                move(self.state)
 
     def sweep_rows(self) -> None:
         self.watch(self.state)
