@@ -13,7 +13,7 @@ from dpfast._core import columns, dispersed
 from dpfast._core import family as compiled
 from dpfast._data.table import Table
 from dpfast.families._base import Axes, Rows
-from dpfast.families._scalars import ScalarModel, check_setting
+from dpfast.families._scalars import ScalarModel, Setting, check_setting
 from dpfast.priors import Gamma
 
 MOST_POOLED = 4  # one far row can make the pooled dispersion as large as it likes

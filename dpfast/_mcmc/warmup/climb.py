@@ -32,6 +32,7 @@ CONDENSING, GROWING = 0.8, 1.1  # changes in the number of clusters over a round
 ROWS_A_SCAN = 500  # larger clusters take more scans to come apart
 MOST_PILOT_ROWS, PILOT_SHARE = 4096, 1 / 32
 EXTRA_RESEATING = 3  # on small data, so that forced splits of pinned rows can grow into groups
+FEWEST_PINNED_ROUNDS = 10  # whatever they cost: latent values that pin rows follow a changed cluster only slowly
 ROUND_NS = 40_000  # Python's part of a round
 
 
@@ -109,7 +110,7 @@ class Climb:
     def settle(self, patience: int, most_work: float = math.inf) -> State:
         """Go on until `patience` rounds have brought no rise beyond the sweeps' own noise."""
         state, best, waited = self.state, -math.inf, 0
-        for _ in range(MAX_ROUNDS):
+        for done in range(1, MAX_ROUNDS + 1):
             before = state.n_clusters
             self.relax()
             self.split_and_merge()
@@ -119,7 +120,8 @@ class Climb:
             waited = 0 if rising or condensing else waited + 1
             best = max(best, log_joint)
             is_steady = not condensing and state.n_clusters < GROWING * before
-            if waited >= patience or (self.work > most_work and is_steady):
+            is_spent = self.work > most_work and (done >= FEWEST_PINNED_ROUNDS or not self.reseating)
+            if waited >= patience or (is_spent and is_steady):
                 break
         state.rebuild()
         return state
