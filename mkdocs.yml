@@ -52,7 +52,8 @@ nav:
       - recipes/density-regression.md
       - recipes/shrinkage.md
       - recipes/random-effects.md
-  - Models: [models.md, dirichlet-process.md, extending.md, embedding.md]
+  - Models: [models.md, weights.md, strata.md, extending.md, embedding.md, dirichlet-process.md]
   - Results: [results.md, groups.md, conditional.md, diagnostics.md, saving.md]
   - Other ways to fit: [inference.md, scikit-learn.md, scale.md]
-  - Reference: [api.md, algorithms.md, performance.md, contributing.md, CHANGELOG.md]
+  - Reference: [api.md, algorithms.md, answers.md, distributed.md, file-format.md, performance.md]
+  - The project: [contributing.md, CHANGELOG.md]
