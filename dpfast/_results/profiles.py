@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dpfast._common.text import interval, printable
+from dpfast._data.column import Level
 from dpfast._results.clustering import Clustering
 from dpfast._results.mixtures import spread
 from dpfast._results.naming import Entry, entries
 from dpfast._results.parameters import n_values
-from dpfast.families._base import take
+from dpfast.families._base import Name, take
 
 MAX_COLUMNS = 3  # of each kind: more would not fit a line
 MAX_VALUES = 2**17  # parameters of all clusters together; more would take seconds to draw
@@ -40,28 +42,61 @@ def _is_affordable(clustering: Clustering) -> bool:
 
 
 def telling_categories(clustering: Clustering, count: int) -> list[Column]:
-    """Return the first `count` clusters' commonest categories, in the few columns that the clusters best predict."""
-    model = clustering.mixtures.model
-    categories = model.categories
+    """Return the first `count` clusters' likeliest categories, in the few columns that the clusters best predict.
+
+    A category's share is its probability in the cluster. Its share of the rows that have the cluster's label ignores
+    their weights, and overstates it where clusters overlap. That stands in only where the parameters cost too much.
+    """
+    categories = clustering.mixtures.model.categories
     if not categories or not isinstance(clustering.labels, np.ndarray):  # a Dask array's rows are not at hand
         return []
+    tallies, fitted = _tallies(clustering, count), _category_probabilities(clustering)
+    names, columns = list(categories), []
+    for at in _best(np.array([_gain(tallies[name]) for name in names])):
+        name, levels = names[at], categories[names[at]]
+        if name in fitted:
+            masses = [Counter(dict(zip(levels, chances, strict=True))) for chances in fitted[name][:count]]
+        else:
+            masses = tallies[name]
+        columns.append(Column(printable(name), [_likeliest(one, levels) for one in masses]))
+    return columns
+
+
+def _tallies(clustering: Clustering, count: int) -> dict[Name, list[Counter]]:
+    """Count each column's categories among some of the rows of each of the first `count` clusters."""
+    model = clustering.mixtures.model
     most = max(FEWEST_ROWS, MAX_VALUES // (count * len(model.kinds)))
     members = [np.flatnonzero(clustering.labels == cluster) for cluster in range(count)]
     members = [rows[spread(len(rows), min(len(rows), most))] for rows in members]
     decoded = model.decode(take(clustering.mixtures.examples, np.concatenate(members)))
-    columns, gains = [], []
-    for name, levels in categories.items():
-        parts = np.split(decoded[name], np.cumsum([len(rows) for rows in members])[:-1])
-        tallies = [Counter(value for value in part.tolist() if value is not None) for part in parts]
-        modes = [max(levels, key=tally.__getitem__, default=None) for tally in tallies]  # the first of equals
-        cells = [
-            f"{printable(mode, 16)} ({tally[mode] / tally.total():.0%})" if tally else "-"
-            for mode, tally in zip(modes, tallies, strict=True)
-        ]
-        columns.append(Column(printable(name), cells))
-        predicted = sum(max(tally.values(), default=0) for tally in tallies)
-        gains.append(predicted - max(sum(tallies, Counter()).values(), default=0))
-    return [columns[at] for at in _best(np.array(gains))]
+    bounds, tallies = np.cumsum([len(rows) for rows in members])[:-1], {}
+    for name in model.categories:
+        parts = np.split(decoded[name], bounds)
+        tallies[name] = [Counter(value for value in part.tolist() if value is not None) for part in parts]
+    return tallies
+
+
+def _gain(tallies: list[Counter]) -> int:
+    """Return how many more rows' categories are guessed right if their clusters are known."""
+    predicted = sum(max(tally.values(), default=0) for tally in tallies)
+    return predicted - max(sum(tallies, Counter()).values(), default=0)
+
+
+def _category_probabilities(clustering: Clustering) -> dict[Name, np.ndarray]:
+    """Return the posterior means, (clusters, categories), for each column whose family has them as parameters."""
+    if not _is_affordable(clustering):
+        return {}
+    model, parameters = clustering.mixtures.model, clustering.parameters.small
+    shapes = {name: value.mean.shape[1:] for name, value in parameters.items() if name.startswith("probabilities")}
+    columns = {name: part[0].column for name, part in entries(model, shapes).items() if part}
+    return {column: parameters[name].mean for name, column in columns.items() if column is not None}
+
+
+def _likeliest(masses: Counter, levels: Sequence[Level]) -> str:
+    if not masses:
+        return "-"
+    mode = max(levels, key=masses.__getitem__)  # the first of equals
+    return f"{printable(mode, 16)} ({masses[mode] / masses.total():.0%})"
 
 
 def telling_parameters(clustering: Clustering, count: int) -> list[Column]:

@@ -24,6 +24,7 @@ from dpfast._results.sampled import SampledFindings
 # So many of each keep the report to one screen.
 MAX_CLUSTERS, MAX_NOTES, MAX_NAMES, MAX_HYPERPARAMETERS = 10, 2, 6, 6
 SEVERAL_COMPONENTS = 1.5  # the effective number when a group is cut into 86% and 14%
+HYPERPARAMETER_TITLES = {"components": "components, empty or not"}  # beside the number that hold rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,7 +136,9 @@ def _chains(findings: SampledFindings) -> list[Block]:
         _draws_row("number of components", draws.n_clusters, is_count=True),
     ]
     scalars = [name for name, shape in learned.shapes.items() if math.prod(shape) == 1][:MAX_HYPERPARAMETERS]
-    rows += [_draws_row(printable(name), learned[name].reshape(draws.n_clusters.shape)) for name in scalars]
+    for name in scalars:
+        title = HYPERPARAMETER_TITLES.get(name, printable(name))
+        rows.append(_draws_row(title, learned[name].reshape(draws.n_clusters.shape)))
     return [
         Heading(f"{plural(len(draws.records), 'chain')} of {plural(draws.n_draws, 'draw')}"),
         convergence.verdict(findings.assessment.problems, draws),
