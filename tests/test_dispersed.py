@@ -203,8 +203,7 @@ def test_tight_groups_that_lie_close_together_are_found():
 @pytest.mark.parametrize("name", ["counts", "reads", "taxa"])
 def test_a_narrow_family_is_told_of_the_wider_one(name):
     data, family, _, _, narrow = simulated(name)
-    (note,) = overdispersion_notes(fit(data, narrow, draws=10, warmup=10)._findings.mixtures)
-    assert f"dpfast.{type(family).__name__}(" in note
+    assert f"dpfast.{type(family).__name__}(" in str(fit(data, narrow, draws=10, warmup=10).summary())
 
 
 def test_only_the_block_that_is_too_narrow_is_named():
@@ -286,6 +285,22 @@ def test_a_group_on_the_cut_has_a_narrow_interval_and_a_density_of_mass_one():
     assert integrate.trapezoid(np.exp(posterior.log_density(grid)), grid) == pytest.approx(1, abs=1e-9)
     new = np.asarray(posterior.sample_predictive(500, rng=0))
     assert 0 <= new.min() < 1 and 359 < new.max() <= 360
+
+
+def test_an_angle_is_imputed_on_the_circle():
+    angles = np.append(np.random.default_rng(0).normal(0, 10, 200) % 360, NAN)
+    filled = np.ravel(fit(angles, VonMises(360)).impute().data)[-1]
+    assert abs((filled + 180) % 360 - 180) < 10
+
+
+def test_table_counts_do_not_pin_a_row_to_the_wrong_cluster():
+    rng, groups = np.random.default_rng(0), np.arange(90) % 2
+    shares = rng.dirichlet(np.full(60, 2.0), 2)[groups]
+    counts = np.array([rng.multinomial(10**5, rng.dirichlet(20 * row)) for row in shares])
+    start = np.where(np.arange(90) < 20, 1 - groups, groups)
+    chain = dpfast.Chain(counts, DirichletMultinomial(), moves=[dpfast.moves.Gibbs(lazy=False)], init=start, rng=0)
+    chain.step(15)
+    assert adjusted_rand_score(groups, chain.labels) > 0.9
 
 
 def test_rounded_angles_make_no_component_of_each_value():
