@@ -247,5 +247,5 @@ def test_components_are_no_thinner_than_the_rounding():
     x = np.round(3 * r.normal(size=(600, 2)))
     x = np.column_stack([x, x.sum(axis=1) + (r.random(600) < 0.05), r.random(600) < 0.02])
     posterior = dpfast.sample(x, dpfast.Gaussian(), chains=1, draws=100, rng=0)
-    mean_scales = posterior.hyperparameters["scale"][0] / posterior.family.dof
+    mean_scales = posterior.hyperparameters["scale"][0] / posterior.family.model.dof
     assert np.linalg.eigvalsh(mean_scales).min() > 1 / 12 / 6

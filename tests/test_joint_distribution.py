@@ -13,7 +13,7 @@ from dpfast.moves import Gibbs, SplitMerge
 ALPHA = dpfast.priors.Gamma(4, 3)
 
 
-def worst_score(case, simulate, steps=6000):
+def worst_score(case, simulate, steps):
     rng = np.random.default_rng(2)
     process = dpfast.DirichletProcess(ALPHA)
     chain = dpfast.Chain(case.data, case.family, process, moves=[Gibbs(), SplitMerge()], rng=3)
@@ -36,7 +36,7 @@ def worst_score(case, simulate, steps=6000):
 
 @pytest.mark.parametrize("case", GENERATIVE, ids=lambda case: case.name)
 def test_updates_leave_the_joint_distribution_alone(case):
-    assert worst_score(case, case.simulate) < LIMIT
+    assert worst_score(case, case.simulate, case.steps) < LIMIT
 
 
 def test_a_planted_error_is_caught():

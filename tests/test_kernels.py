@@ -115,7 +115,9 @@ def test_simulated_values_follow_the_likelihood(bound, fresh):
     for name, kind in model.kinds.items():
         kept = ~is_missing(before[name])
         assert kind == "given" or not is_missing(after[name]).any()
-        if kind == "given" or not fresh:
+        if fresh and name in model.optional and after[name].dtype == bool:
+            assert not after[name].any()  # a new row is never censored
+        elif kind == "given" or not fresh:
             np.testing.assert_allclose(
                 *(np.unique(side[name][kept], return_inverse=True)[1] for side in (before, after))
             )

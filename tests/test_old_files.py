@@ -135,6 +135,7 @@ def test_the_present_format_has_a_file_with_each_class():
             map_objects(lambda raw: found.add(raw.tag), archive.read_raw(file))
     # A family as the user states it is only ever hashed: a file holds it bound to the data.
     stored = {tag for tag, cls in tags.CLASSES.items() if issubclass(cls, Model) or not issubclass(cls, Family)}
+    stored.remove("Measured")  # a part of such a family
     assert stored <= found, "add a call to tests/fixtures/fits.py, and save it with tests/fixtures/make.py"
 
 

@@ -192,7 +192,8 @@ def test_the_frame_names_columns_and_keeps_the_order_of_categories():
     data = pd.DataFrame(
         {"a": rng.normal(9 * group), "size": size, "b": rng.normal(size=120), "kind": np.array(["p", "q"])[group]}
     )
-    clustering = quick(data, warmup=None).clustering()
+    family = dpfast.Columns({("a", "b"): dpfast.Gaussian(), ("size", "kind"): dpfast.Categorical()})
+    clustering = quick(data, family, warmup=None).clustering()
     frame = clustering.to_frame()
     assert len(frame) == sum(value.mean.size for value in clustering.parameters.values())
     row = frame.query("cluster == 1 and parameter == 'covariance' and column == 'a' and entry == 'b'")

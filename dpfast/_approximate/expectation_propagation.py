@@ -82,8 +82,8 @@ def expectation_propagation(
         raise TypeError(f"family must be a dpfast.GaussianLocation for expectation propagation, not {family!r}")
     if not isinstance(process, DirichletProcess) or not isinstance(process.alpha, float):
         raise ValueError(f"process must be a DirichletProcess with a number for alpha, not {process!r}")
-    if family.resolution is not None and np.any(family.resolution):
-        raise ValueError("expectation propagation takes values as exact: leave resolution out, or use sample")
+    if family.measured or (family.resolution is not None and np.any(family.resolution)):
+        raise ValueError("expectation propagation takes values as exact: leave resolution out, and measured too")
     table, fixed = as_table(data), []
     for name in "variance", "mean", "mean_variance":
         if not isinstance(getattr(family, name), np.ndarray):

@@ -14,6 +14,7 @@ from dpfast._data.design import Design, Labelling
 from dpfast._data.table import Schema
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.schedule import Tuning
+from dpfast.families import _scales as scales
 from dpfast.families._beta_binomial import BetaBinomial, BetaBinomialModel
 from dpfast.families._binomial import Binomial, BinomialModel
 from dpfast.families._categorical import Categorical, CategoricalModel
@@ -24,9 +25,12 @@ from dpfast.families._dirichlet_multinomial import DirichletMultinomial, Dirichl
 from dpfast.families._exponential import Exponential, ExponentialModel
 from dpfast.families._gaussian import Gaussian, GaussianModel
 from dpfast.families._location import GaussianLocation, GaussianLocationModel
+from dpfast.families._measured import Measured
+from dpfast.families._measured_model import MeasuredModel
 from dpfast.families._multinomial import Multinomial, MultinomialModel
 from dpfast.families._negative_binomial import NegativeBinomial, NegativeBinomialModel
 from dpfast.families._poisson import Poisson, PoissonModel
+from dpfast.families._readings import Reading
 from dpfast.families._regression import Regression, RegressionModel
 from dpfast.families._rounding import Rounding
 from dpfast.families._standardise import Subspace
@@ -59,6 +63,7 @@ CLASSES: dict[str, type] = {
     "Exponential": Exponential,
     "Gaussian": Gaussian,
     "GaussianLocation": GaussianLocation,
+    "Measured": Measured,
     "Multinomial": Multinomial,
     "NegativeBinomial": NegativeBinomial,
     "Poisson": Poisson,
@@ -77,12 +82,19 @@ CLASSES: dict[str, type] = {
     "ExponentialModel": ExponentialModel,
     "GaussianLocationModel": GaussianLocationModel,
     "GaussianModel": GaussianModel,
+    "MeasuredModel": MeasuredModel,
     "MultinomialModel": MultinomialModel,
     "NegativeBinomialModel": NegativeBinomialModel,
     "PoissonModel": PoissonModel,
     "RegressionModel": RegressionModel,
     "StudentTModel": StudentTModel,
     "VonMisesModel": VonMisesModel,
+    "BoundedScale": scales.Bounded,
+    "CountsScale": scales.Counts,
+    "GradedScale": scales.Graded,
+    "LimitedScale": scales.Limited,
+    "OrdinalScale": scales.Ordinal,
+    "Reading": Reading,
     "Rounding": Rounding,
     "Subspace": Subspace,
     # The data

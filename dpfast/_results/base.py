@@ -90,7 +90,7 @@ class Answers:
         -------
         ndarray of shape (m,)
         """
-        findings, table = self._findings, self._findings.problem.schema.match(x)
+        findings, table = self._findings, self._findings.problem.schema.match(x, optional=self.family.optional)
         labels, result = strata.strata_only(findings, given, x), np.empty(table.n_rows)
         if labels is not None:
             self.family.encode(table)  # so that an error names its row in `x`, and not in a stratum
@@ -234,7 +234,7 @@ class Answers:
     def _of_new_rows(
         self, answer: Callable[[ScoredRows, Matching], np.ndarray], x: Any, loss: Loss | None, k: int | None, given: Any
     ) -> np.ndarray:
-        findings, table = self._findings, self._findings.problem.schema.match(x)
+        findings, table = self._findings, self._findings.problem.schema.match(x, optional=self.family.optional)
         encoded, labels = self.family.encode(table), strata.strata_only(findings, given, x)
         clustering = findings.clustering(loss, k)
         if labels is None:

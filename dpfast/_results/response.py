@@ -24,7 +24,7 @@ def response_question(mixtures: Mixtures, x: Any, column: Any, strata: Column | 
     name = _default_response(mixtures, x) if column is None else one_column(mixtures, column, Given({}))
     # A regression needs its covariates. A joint model makes do with whichever named columns there are.
     present = labels_of(x) & set(schema.names) if name != model.response and schema.named else set()
-    table = schema.match(x, optional=schema.names if present else [name])
+    table = schema.match(x, optional=schema.names if present else [name, *model.optional])
     columns = columns_of(table, [other for other in schema.names if other in present or not present])
     question = Question(mixtures, (name,), Given(columns, table.n_rows, argument="x").in_strata(strata))
     question.require_law()

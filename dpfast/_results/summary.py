@@ -20,6 +20,7 @@ from dpfast._results.overdispersion import overdispersion_notes
 from dpfast._results.parameters import LEVEL
 from dpfast._results.profiles import Column
 from dpfast._results.sampled import SampledFindings
+from dpfast.families._base import Model, Name
 
 # So many of each keep the report to one screen.
 MAX_CLUSTERS, MAX_NOTES, MAX_NAMES, MAX_HYPERPARAMETERS = 10, 2, 6, 6
@@ -164,9 +165,19 @@ def _model(findings: Findings) -> list[Block]:
         Heading("Model"),
         f"Family: {printable(model.description, 280)}",
         f"Columns: {'; '.join(kinds)}",
+        *_readings(model),
         f"Process: {printable(repr(findings.problem.process), 180)}",
         *_design(findings),
     ]
+
+
+def _readings(model: Model) -> list[Block]:
+    """Say which columns were not read as exact real numbers."""
+    by_note: dict[str, list[Name]] = {}
+    for name, note in model.column_notes.items():
+        by_note.setdefault(note, []).append(name)
+    parts = [f"{listed(names, printable, MAX_NAMES)} ({printable(note, 80)})" for note, names in by_note.items()]
+    return [f"Read as: {listed(parts, str, MAX_NAMES)}"] if parts else []
 
 
 def _design(findings: Findings) -> list[Block]:

@@ -12,6 +12,7 @@ from dpfast.families._dirichlet_multinomial import DirichletMultinomial
 from dpfast.families._exponential import Exponential
 from dpfast.families._gaussian import Gaussian
 from dpfast.families._location import GaussianLocation
+from dpfast.families._measured import Measured
 from dpfast.families._multinomial import Multinomial
 from dpfast.families._negative_binomial import NegativeBinomial
 from dpfast.families._poisson import Poisson
@@ -33,6 +34,7 @@ __all__ = [
     "Family",
     "Gaussian",
     "GaussianLocation",
+    "Measured",
     "Model",
     "Multinomial",
     "NegativeBinomial",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +18,13 @@ from dpfast.families._columns import ColumnsModel
 from dpfast.families._exponential import MAX_RATIO, ExponentialModel
 from dpfast.families._gaussian import GaussianModel
 from dpfast.families._independent import IndependentModel
+from dpfast.families._mapped_law import MappedLaw
+from dpfast.families._measured_model import MeasuredModel
 from dpfast.families._multinomial import MultinomialModel
 from dpfast.families._negative_binomial import NegativeBinomialModel
 from dpfast.families._poisson import PoissonModel
 from dpfast.families._regression import RegressionModel
+from dpfast.families._scales import Ordinal
 from dpfast.families._student import StudentTModel
 from dpfast.families._von_mises import VonMisesModel
 
@@ -97,6 +102,33 @@ def _regression(model: RegressionModel, name: Name, rows: np.ndarray, drawn: np.
 
 
 @column_law.register
+def _measured(model: MeasuredModel, name: Name, rows: np.ndarray, drawn: np.ndarray) -> laws.Law | None:
+    inner, own = model.model, model.latent_rows(rows)
+    law: Any = column_law(inner, name, own.points, drawn)
+    if isinstance(inner, GaussianModel) and own.widths.any() and (at := inner.names.index(name)) in inner.space.columns:
+        # Given cells that are inexact say less than their points would.
+        space, kernel = inner.space, model.reader(own, rounded=False).kernel(own.values)
+        df = np.ascontiguousarray(inner.parameters(drawn)["df"]) if isinstance(inner, StudentTModel) else None
+        means, variances = kernel.moments(np.ascontiguousarray(drawn), space.columns.tolist().index(at), df)
+        law = replace(
+            law, location=space.center[at] + space.spread[at] * means, scale=space.spread[at] * variances**0.5
+        )
+    if (reading := model.reading_of.get(name)) is None:
+        return law
+    if reading.error is not None:
+        errors = rows[:, [model.names.index(reading.error)]]
+        law = replace(law, scale=np.hypot(law.scale, reading.noise(reading.scale.recorded(law.location), errors)))
+    if isinstance(reading.scale, Ordinal):
+        points = _category_numbers(model, name)
+        if np.any(np.diff(points) < 0):
+            raise TypeError(f"the levels of column {name!r} are not in ascending order, so it has no CDF or quantile")
+        edges = np.concatenate([[-np.inf], reading.scale.thresholds, [np.inf]])
+        masses = np.diff(np.stack([law.cdf(edge) for edge in edges], axis=-1))
+        return laws.TabulatedLaw(points, points, masses, is_discrete=True)
+    return MappedLaw(law, reading)
+
+
+@column_law.register
 def _exponential(model: ExponentialModel, name: Name, rows: np.ndarray, drawn: np.ndarray) -> laws.Law:
     least = 1 / (MAX_RATIO * model.units[model.names.index(name)])
     return laws.ExponentialLaw(1 / np.maximum(_own_parameters(model, name, drawn)["rate"], least))
@@ -127,14 +159,18 @@ def _von_mises(model: VonMisesModel, name: Name, rows: np.ndarray, drawn: np.nda
 
 @column_law.register
 def _categorical(model: CategoricalModel, name: Name, rows: np.ndarray, drawn: np.ndarray) -> laws.Law:
+    points = _category_numbers(model, name)
+    masses, order = list(model.parameters(drawn).values())[model.names.index(name)], points.argsort()
+    return laws.TabulatedLaw(points[order], points[order], masses[np.newaxis, :, order], is_discrete=True)
+
+
+def _category_numbers(model: Model, name: Name) -> np.ndarray:
     if any(isinstance(level, str) for level in model.categories[name]):
         raise TypeError(
             f"column {name!r} holds categories that are not numbers, so it has no CDF, quantile, mean or modes: "
             f"density(categories, columns={name!r}, given=...) gives their probabilities"
         )
-    points = np.array(model.categories[name], float)
-    masses, order = list(model.parameters(drawn).values())[model.names.index(name)], points.argsort()
-    return laws.TabulatedLaw(points[order], points[order], masses[np.newaxis, :, order], is_discrete=True)
+    return np.array(model.categories[name], float)
 
 
 def _own_parameters(model: Model, name: Name, drawn: np.ndarray) -> dict[str, np.ndarray]:

@@ -186,10 +186,10 @@ class ColumnsModel(Model):
         responses = [block.model.response for block in self.blocks if block.model.response is not None]
         return responses[0] if len(responses) == 1 else None
 
-    def response_moments(self, rows: Rows, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts = zip(self._split(drawn, "n_parameters"), rows, strict=True)
-        model, own, part = next((b.model, own, part) for (b, part), own in parts if b.model.response is not None)
-        return model.response_moments(own, part)
+    @property
+    def optional(self) -> tuple[Name, ...]:
+        needed = {name for block in self.blocks for name in block.names if name not in block.model.optional}
+        return tuple(name for name in self.names if name not in needed)
 
     def marginal(self, names: tuple[Name, ...]) -> Marginal | None:
         """Drop the blocks that model none of the columns, and shrink those that can be."""
@@ -264,6 +264,10 @@ class ColumnsModel(Model):
     @property
     def categories(self) -> dict[Name, tuple[Level, ...]]:
         return {name: levels for block in self.blocks for name, levels in block.model.categories.items()}
+
+    @property
+    def column_notes(self) -> dict[Name, str]:
+        return {name: note for block in self.blocks for name, note in block.model.column_notes.items()}
 
     @property
     def description(self) -> str:

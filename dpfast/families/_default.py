@@ -3,10 +3,11 @@
 from typing import Any
 
 from dpfast._data.table import Table
-from dpfast.families._base import Family, Model
+from dpfast.families._base import Family, Model, Name
 from dpfast.families._categorical import Categorical
 from dpfast.families._columns import Columns
-from dpfast.families._gaussian import Gaussian
+from dpfast.families._dummies import dummy_sets
+from dpfast.families._gaussian import ROWS_PER_COLUMN, Gaussian
 from dpfast.families._multinomial import Multinomial
 
 
@@ -19,12 +20,22 @@ def bind_family(family: Any, table: Table) -> Model:
 
 
 def default_family(table: Table) -> Family:
-    """Sparse rows are multinomial. Otherwise numeric columns are jointly Gaussian, and the rest categorical."""
+    """Numeric and ordinal columns are jointly Gaussian, and the rest categorical.
+
+    Sparse rows are multinomial, and so is a set of dummies.
+    """
     if table.is_sparse:
         return Multinomial()
     table.refuse_unusable_columns()
-    numeric = tuple(name for name in table.names if table.is_numeric(name))
-    others = tuple(name for name in table.names if not table.is_numeric(name))
-    if numeric and others:
-        return Columns({numeric: Gaussian(), others: Categorical()})
-    return Gaussian() if numeric else Categorical()
+    dummies = dummy_sets(table)
+    taken = {name for names in dummies for name in names}
+    names = [name for name in table.names if name not in taken]
+    # With two levels the order says nothing, and with few rows for each column a covariance cannot use it.
+    uses_order = table.n_rows >= ROWS_PER_COLUMN * len(names)
+    ordinal = {name for name in names if uses_order and table.is_ordered(name) and len(table.levels(name)) > 2}
+    numeric = tuple(name for name in names if name in ordinal or table.is_numeric(name))
+    others = tuple(name for name in names if not (name in ordinal or table.is_numeric(name)))
+    blocks: dict[tuple[Name, ...], Family] = {numeric: Gaussian(), others: Categorical()}
+    blocks.pop((), None)
+    blocks |= dict.fromkeys(dummies, Multinomial())
+    return Columns(blocks) if len(blocks) > 1 else next(iter(blocks.values()))

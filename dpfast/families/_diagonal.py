@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,15 +21,17 @@ from dpfast.families._arguments import (
     scale_start_and_prior,
     start_and_prior,
 )
-from dpfast.families._base import Costs, Family
+from dpfast.families._base import Costs, Name
 from dpfast.families._independent import IndependentModel, read_columns
+from dpfast.families._measured import Measured, check_measured
+from dpfast.families._measured_model import Measurable
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 STRICT_KAPPA = Gamma(0.5, 0.5, upper=0.1)  # with few columns, a further cluster has few parameters to pay for
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DiagonalGaussian(Family):
+class DiagonalGaussian(Measurable):
     """`Gaussian` for each column alone: σ² ~ inverse gamma(`dof` / 2, `scale` / 2) and μ ~ N(`mean`, σ² / `kappa`).
 
     Its cost grows with the number of columns, not with their square. Columns that are correlated within a
@@ -48,6 +51,8 @@ class DiagonalGaussian(Family):
     resolution : number or (d,) array
         Each value stands for an interval of this width. By default it is found from the ties in each
         column, unless `scale` is fixed. 0 takes the values as exact.
+    measured : dict, optional
+        From a column to the `Measured` that says how it was recorded: positive, censored, with errors and so on.
     """
 
     mean: Any = None
@@ -55,15 +60,17 @@ class DiagonalGaussian(Family):
     dof: float | None = None
     scale: Any = None
     resolution: Any = None
+    measured: Mapping[Name, Measured] | None = None
 
     data_defaults = ("mean", "scale")
 
     def __post_init__(self) -> None:
+        check_measured(self)
         check_kappa_and_dof(self.kappa, self.dof)
         check_hyperparameters(self, mean=(Normal, Flat), scale=(Gamma,))
         check_positive(self, "scale")
 
-    def bind(self, table: Table) -> DiagonalGaussianModel:
+    def bind_latent(self, table: Table) -> DiagonalGaussianModel:
         fields = read_columns(table, self.scale, self.resolution)
         return DiagonalGaussianModel(
             **fields,

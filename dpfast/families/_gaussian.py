@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -22,7 +23,9 @@ from dpfast.families._arguments import (
     checked_numbers,
     per_column,
 )
-from dpfast.families._base import Axes, Costs, Factored, Family, Kind, Marginal, Model, Name, Rows
+from dpfast.families._base import Axes, Costs, Factored, Kind, Marginal, Model, Name, Rows
+from dpfast.families._measured import Measured, check_measured
+from dpfast.families._measured_model import Measurable
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
     Subspace,
@@ -45,7 +48,7 @@ SCALE_WEIGHT = 7.0  # in rows: a lighter prior on the scale lets a blob of 20 ro
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Gaussian(Family):
+class Gaussian(Measurable):
     """Multivariate normal clusters: Σ ~ inverse Wishart(`dof`, `scale`) and μ ~ N(`mean`, Σ / `kappa`).
 
     Each hyperparameter is a value in the data's units, which fixes it; a prior, which has it learned;
@@ -65,6 +68,8 @@ class Gaussian(Family):
     resolution : number or (d,) array
         Each value stands for an interval of this width. By default it is found from the ties in each
         column, unless `scale` is fixed. 0 takes the values as exact.
+    measured : dict, optional
+        From a column to the `Measured` that says how it was recorded: positive, censored, with errors and so on.
     """
 
     mean: Any = None
@@ -72,16 +77,18 @@ class Gaussian(Family):
     dof: float | None = None
     scale: Any = None
     resolution: Any = None
+    measured: Mapping[Name, Measured] | None = None
 
     data_defaults = ("mean", "scale")
 
     def __post_init__(self) -> None:
+        check_measured(self)
         check_kappa_and_dof(self.kappa, self.dof)
         check_hyperparameters(self, mean=(Normal, Flat), scale=(Wishart, Gamma))
         if isinstance(self.scale, np.ndarray):
             _scale_matrix(self.scale, len(np.atleast_1d(self.scale)))
 
-    def bind(self, table: Table) -> GaussianModel:
+    def bind_latent(self, table: Table) -> GaussianModel:
         values = table.numbers()
         n, d = values.shape
         if min(n, d) > MAX_COLUMNS or (d > MAX_COLUMNS and self.scale is not None) or d > MAX_PROJECTED_COLUMNS:
@@ -200,7 +207,7 @@ class GaussianModel(Model):
 
     def kernel(self, rows: np.ndarray, latent: Rows = None) -> gaussian.Gaussian:
         hyper, prior = self._compiled_prior
-        widths = self._widths(rows) if self.rounding and latent is not None else None
+        widths = self._kernel_widths(rows, latent)
         return gaussian.Gaussian(rows, hyper, GaussianPrior(**prior), widths, latent=latent, **self._reading)
 
     def log_jacobian(self, table: Table) -> float | np.ndarray:
@@ -253,6 +260,10 @@ class GaussianModel(Model):
     def prior(self) -> dict[str, Any]:
         dof = self.dof if self.dof == self.most_dof else f"learned, from {self.dof:g} to {self.most_dof:g}"
         return {"mean": self.mean, "kappa": self.kappa, "dof": dof, "scale": self.scale}
+
+    @property
+    def column_notes(self) -> dict[Name, str]:
+        return self.rounding.notes(self.names)
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         d, named = self.space.rank, {}
@@ -336,6 +347,9 @@ class GaussianModel(Model):
     def _complete(self, z: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
         """Draw the NaN among the coordinates, in place."""
         gaussian_rows.complete(z, drawn, labels.astype(np.intc), rng)
+
+    def _kernel_widths(self, rows: np.ndarray, latent: Rows) -> np.ndarray | None:
+        return self._widths(rows) if self.rounding and (latent is not None or self.rounding.is_integrated) else None
 
     def _widths(self, rows: np.ndarray) -> np.ndarray:
         return (self.rounding.widths(rows) / self.space.spread)[:, self.space.columns]

@@ -14,7 +14,7 @@ from dpfast.families._arguments import SCALE_FLOOR, checked_numbers
 from dpfast.families._base import Axes, Kind, Marginal, Model, Name
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import THICKNESS, chunks, locate, typical_rows
-from dpfast.families._truncated import truncated_normal
+from dpfast.families._truncated import draw_in_cells
 from dpfast.priors import Flat, Normal
 
 MAX_COLUMNS = 10**6
@@ -72,10 +72,9 @@ class IndependentModel(Model):
         return latent
 
     def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Any:
-        d, z, halves = len(self.columns), ((rows - self.center) / self.spread)[:, self.columns], self._widths(rows) / 2
+        d, z = len(self.columns), ((rows - self.center) / self.spread)[:, self.columns]
         means, deviations = drawn[labels, 1 : 1 + d], drawn[labels, 1 + d : 1 + 2 * d] ** -0.5
-        draws, _ = truncated_normal((z - halves - means) / deviations, (z + halves - means) / deviations, rng)
-        return np.clip(means + deviations * draws, z - halves, z + halves)
+        return draw_in_cells(z, self._widths(rows), means, deviations, rng)
 
     def log_jacobian(self, table: Table) -> float | np.ndarray:
         values, log_spread = table.numbers(), np.log(self.spread)
@@ -139,6 +138,10 @@ class IndependentModel(Model):
         return text + self.rounding.note
 
     @property
+    def column_notes(self) -> dict[Name, str]:
+        return self.rounding.notes(self.names)
+
+    @property
     def dimension(self) -> int:
         # Each column needs only a few rows, but with many columns a split needs guiding all the same.
         return min(len(self.columns), 8)
@@ -163,7 +166,8 @@ class IndependentModel(Model):
 
     def _reading(self, rows: np.ndarray, latent: np.ndarray | None) -> dict[str, Any]:
         """Return the arguments with which a kernel reads the rows."""
-        widths, columns = None if latent is None else self._widths(rows), self.columns
+        has_widths = latent is not None or self.rounding.is_integrated
+        widths, columns = self._widths(rows) if has_widths else None, self.columns
         center, spread = self.center[columns], self.spread[columns]
         return {"widths": widths, "latent": latent, "columns": columns, "center": center, "spread": spread}
 

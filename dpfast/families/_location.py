@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from dpfast.families._arguments import (
     check_positive,
     start_and_prior,
 )
-from dpfast.families._base import Costs, Family
+from dpfast.families._base import Costs, Name
 from dpfast.families._independent import IndependentModel, read_columns
+from dpfast.families._measured import Measured, check_measured
+from dpfast.families._measured_model import Measurable
 from dpfast.families._rounding import Rounding
 from dpfast.families._standardise import center_and_spread, typical_rows
 from dpfast.priors import Flat, Gamma, Normal, Prior
@@ -27,7 +30,7 @@ CEILING = 1e100  # on a learned variance, in standardised units
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GaussianLocation(Family):
+class GaussianLocation(Measurable):
     """Clusters that differ only in their means. In each column x ~ N(μ, `variance`), μ ~ N(`mean`, `mean_variance`).
 
     Each hyperparameter is a value in the data's units, for all columns or for each, which fixes it; a prior,
@@ -46,20 +49,24 @@ class GaussianLocation(Family):
     resolution : number or (d,) array
         Each value stands for an interval of this width. By default it is found from the ties in each
         column, unless `variance` is fixed. 0 takes the values as exact.
+    measured : dict, optional
+        From a column to the `Measured` that says how it was recorded: positive, censored, with errors and so on.
     """
 
     variance: Any = None
     mean: Any = None
     mean_variance: Any = None
     resolution: Any = None
+    measured: Mapping[Name, Measured] | None = None
 
     data_defaults = ("variance", "mean", "mean_variance")
 
     def __post_init__(self) -> None:
+        check_measured(self)
         check_hyperparameters(self, variance=(Gamma,), mean=(Normal, Flat), mean_variance=(Gamma,))
         check_positive(self, "variance", "mean_variance")
 
-    def bind(self, table: Table) -> GaussianLocationModel:
+    def bind_latent(self, table: Table) -> GaussianLocationModel:
         fields = read_columns(table, self.variance, self.resolution)
         center, spread = fields["center"], fields["spread"]
         fields["rounding"] = _with_wide_lumps(fields["rounding"], table)
@@ -84,7 +91,7 @@ def _with_wide_lumps(rounding: Rounding, table: Table) -> Rounding:
         # The densest quarter of a normal sample spans 0.64 deviations, and that of a mixture spans more.
         deviation = np.min(others[quarter:] - others[: len(others) - quarter]) / 0.64
         lumps.append((column, value, float(max(width, 6 * min(deviation, center_and_spread(others)[1])))))
-    return Rounding(rounding.resolution, tuple(lumps))
+    return replace(rounding, lumps=tuple(lumps))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -22,8 +23,10 @@ from dpfast.families._arguments import (
     scale_start_and_prior,
     start_and_prior,
 )
-from dpfast.families._base import Axes, Costs, Family, Kind, Model, Name
+from dpfast.families._base import Axes, Costs, Kind, Model, Name
 from dpfast.families._gaussian import factor_cost
+from dpfast.families._measured import Measured, check_measured
+from dpfast.families._measured_model import Measurable
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import locate, span, typical_rows
 from dpfast.families._truncated import draw_in_boxes
@@ -34,7 +37,7 @@ DEFAULT_KAPPA = Gamma(0.5, 0.5, upper=0.02)  # with a higher bound, many tight l
 
 
 @dataclass(frozen=True, eq=False)
-class Regression(Family):
+class Regression(Measurable):
     """Each cluster is a linear regression of one column on all the others, with a normal-inverse-gamma prior.
 
     With u the covariates less their means and over their standard deviations, y ~ N(a + b'u, σ²), where
@@ -56,6 +59,8 @@ class Regression(Family):
     resolution : number
         Each response stands for an interval of this width. By default it is found from the ties, unless
         `scale` is fixed. 0 takes the values as exact.
+    measured : dict, optional
+        From the response to the `Measured` that makes this a count, ordinal or survival regression.
 
     Notes
     -----
@@ -71,10 +76,12 @@ class Regression(Family):
     dof: float | None = None
     scale: float | Gamma | None = None
     resolution: float | None = None
+    measured: Mapping[Name, Measured] | None = None
 
     data_defaults = ("mean", "scale")
 
     def __post_init__(self) -> None:
+        check_measured(self)
         if isinstance(self.response, bool) or not isinstance(self.response, str | numbers.Integral):
             raise TypeError(f"response must be the name or position of one column, not {self.response!r}")
         check_kappa_and_dof(self.kappa, self.dof)
@@ -85,13 +92,17 @@ class Regression(Family):
         if self.resolution is not None:
             stated_rounding(self.resolution, np.full(1, np.inf))
 
-    def bind(self, table: Table) -> RegressionModel:
+    def response_in(self, table: Table) -> Name:
         names, response = table.names, self.response
-        if len(names) > MAX_COLUMNS:
-            raise ValueError(f"{table.argument} has {len(names):,} columns, and Regression takes {MAX_COLUMNS:,}")
         if response not in names and not isinstance(response, str) and -len(names) <= response < len(names):
             response = names[response]
-        at = names.index(table.select([response]).names[0])
+        return table.select([response]).names[0]
+
+    def bind_latent(self, table: Table) -> RegressionModel:
+        names, response = table.names, self.response_in(table)
+        if len(names) > MAX_COLUMNS:
+            raise ValueError(f"{table.argument} has {len(names):,} columns, and Regression takes {MAX_COLUMNS:,}")
+        at = names.index(response)
         try:
             values = table.numbers()
         except TypeError as error:
@@ -161,7 +172,7 @@ class RegressionModel(Model):
         z = self._standardised(rows)
         if not self.rounding and not np.isnan(z[:, :-1]).any():
             return None
-        latent = starting_values(z, np.outer(self._widths(rows), self.columns == self.columns[-1]), rng)
+        latent = starting_values(z, self._all_widths(rows), rng)
         latent[np.isnan(z[:, -1]), -1] = np.nan
         return latent
 
@@ -170,7 +181,7 @@ class RegressionModel(Model):
         z, (level, slopes, variance) = self._standardised(rows), self._lines(drawn)
         means, roots = np.zeros((len(drawn), z.shape[1])), np.tile(np.eye(z.shape[1]), (len(drawn), 1, 1))
         means[:, -1], roots[:, -1, :-1], roots[:, -1, -1] = level, slopes, np.sqrt(variance)
-        widths = np.outer(self._widths(rows), self.columns == self.columns[-1])
+        widths = self._all_widths(rows)
         latent, _ = draw_in_boxes(z, widths, means, roots @ roots.mT, labels, rng)
         latent[np.isnan(z[:, -1]), -1] = np.nan
         return latent
@@ -182,7 +193,7 @@ class RegressionModel(Model):
             self.scale, self.scale_mean * self.dof, self.scale_shape, spread[-1:]
         )
         scale_prior = scale_prior and tuple(np.hstack(scale_prior))
-        widths = self._widths(rows) if self.rounding and latent is not None else None
+        widths = self._widths(rows) if self.rounding and (latent is not None or self.rounding.is_integrated) else None
         reading = {"columns": self.columns, "center": center, "spread": spread, "latent": latent}
         hyper = np.append(kappa, scale)
         return regression.Regression(
@@ -240,6 +251,10 @@ class RegressionModel(Model):
             text += ", the response taken as rounded"
         return text
 
+    @property
+    def column_notes(self) -> dict[Name, str]:
+        return self.rounding.notes((self.response,))
+
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         named = {"kappa": hyper[:, 0]} if isinstance(self.kappa, Gamma) else {}
         if not isinstance(self.scale, np.ndarray):
@@ -277,3 +292,6 @@ class RegressionModel(Model):
 
     def _widths(self, rows: np.ndarray) -> np.ndarray:
         return self.rounding.widths(rows[:, self.columns[-1:]])[:, 0] / self._unit
+
+    def _all_widths(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(self.columns == self.columns[-1], self._widths(rows)[:, np.newaxis], 0)

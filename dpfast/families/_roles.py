@@ -128,9 +128,10 @@ class Statistics(ABC):
         """The column that the model regresses on others, if there is just one."""
         return None
 
-    def response_moments(self, rows: Rows, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For a model with a `response`, return its normal mean and deviation, (rows, parameters), in its units."""
-        raise NotImplementedError
+    @property
+    def optional(self) -> tuple[Name, ...]:
+        """The columns that new rows may lack: errors and censoring flags, without which a value is exact."""
+        return ()
 
 
 def _assign(latent: Rows, index: slice | np.ndarray, values: Rows) -> None:
@@ -186,6 +187,11 @@ class Presentation:
     def description(self) -> str:
         """The model in a line of plain text."""
         return type(self).__name__.removesuffix("Model")
+
+    @property
+    def column_notes(self) -> dict[Name, str]:
+        """How each column was read, where that is more than its kind says."""
+        return {}
 
     @property
     def categories(self) -> dict[Name, tuple[Level, ...]]:

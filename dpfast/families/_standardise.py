@@ -12,6 +12,7 @@ SAMPLE_ROWS = 30_000  # give a column's spread to half a percent
 GROSS = 8  # times the range of a column's middle four fifths: a value farther from the median is an outlier
 CHUNK_VALUES = 2**20  # bounds the temporary arrays
 THICKNESS = 1e-3  # in deviations: how far a new row is expected to stray from a relation that all the data obey
+ROUND_OFF = 2.0**-42  # of a value: what a few hundred operations in double precision can leave
 MAX_DEVIATIONS = 1e100  # squares of standardised values must stay finite
 
 
@@ -55,12 +56,16 @@ def center_and_spread(column: np.ndarray) -> tuple[float, float]:
 
 
 def locate(values: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each column's centre, its spread, which is always positive, and whether it varies."""
+    """Return each column's centre, its spread, which is always positive, and whether it varies beyond round-off."""
     center, spread = np.array([center_and_spread(column) for column in sample.T]).T
+    noise = max(ROUND_OFF, 2 * np.finfo(values.dtype).eps) * np.abs(center)
+    noise = np.minimum(noise, 0.5)  # whole numbers are exact, however large
+    if np.any(spread > noise) and np.any(faint := (spread > 0) & (spread <= noise)):
+        spread = np.where(faint & (np.ptp(column_ranges(values), axis=0) <= noise), 0, spread)
     varies = spread > 0
     if not varies.all():
         low, high = column_ranges(values)
-        varies = high > low
+        varies = high > low + (noise if varies.any() else 0)
         center = np.where(spread > 0, center, np.nan_to_num(low))
         spread = np.where(spread > 0, spread, np.where(varies, high - low, np.where(center, np.abs(center), 1)))
     return center, spread, varies

@@ -31,7 +31,7 @@ class StudentT(Gaussian):
     ----------
     df : number or `priors.Gamma`
         The degrees of freedom, which all clusters share: from 0.5 to 1,000. By default ``Gamma(2, 0.1)``.
-    mean, kappa, dof, scale, resolution
+    mean, kappa, dof, scale, resolution, measured
         As for `Gaussian`. `dof` is that of the inverse Wishart prior on Σ.
     """
 
@@ -44,8 +44,8 @@ class StudentT(Gaussian):
         if self.df is not None and not least <= _typical(self.df) <= most:
             raise ValueError(f"df must be from {least:g} to {most:g}, or a prior that is centred there, not {self.df}")
 
-    def bind(self, table: Table) -> StudentTModel:
-        normal = super().bind(table)
+    def bind_latent(self, table: Table) -> StudentTModel:
+        normal = super().bind_latent(table)
         prior = {entry.name: getattr(normal, entry.name) for entry in fields(normal)}
         return StudentTModel(**prior, df=DEFAULT_DF if self.df is None else self.df)
 
@@ -72,7 +72,7 @@ class StudentTModel(GaussianModel):
     def kernel(self, rows: np.ndarray, latent: Rows = None) -> student.StudentT:
         values, weights = latent or (None, None)
         hyper, prior = self._compiled_prior
-        widths = self._widths(rows) if self.rounding and values is not None else None
+        widths = self._kernel_widths(rows, values)
         reading = self._reading | {"latent": values}
         return student.StudentT(rows, [*hyper, self.df], GaussianPrior(**prior), widths, weights, **reading)
 

@@ -11,6 +11,7 @@ PROPOSALS = 128  # for each row, at most
 SWEEPS = 32  # after that: boxes that defeat rejection are narrow, and there each sweep leaves little of the last
 FEW_VALUES = 256  # NumPy handles so many about as fast as one, so a few rows get several proposals at a time
 NEGLIGIBLE = 1e-8  # a half-width, in deviations, below which an interval's probability is lost to cancellation
+OPEN_LENGTH = 1e4  # in deviations past the mean: an open interval is closed there
 NARROW = math.sqrt(math.pi / 2)  # the half-width at which an interval's width times the peak density is 1
 
 
@@ -26,6 +27,20 @@ def truncated_normal(low: np.ndarray, high: np.ndarray, rng: np.random.Generator
     return np.where(mirrored, -draws, draws), log_right + np.log(share)
 
 
+def draw_in_cells(
+    values: np.ndarray, widths: np.ndarray, means: np.ndarray, deviations: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw independent normals, each given a cell as src/families/intervals.pxd describes it."""
+    is_noisy = np.isfinite(widths) & (widths < 0)
+    shares = 1 / (1 + np.where(is_noisy, widths / deviations, 0) ** 2)
+    means = np.where(is_noisy, means + shares * (values - means), means)
+    deviations = np.where(is_noisy, np.sqrt(shares) * np.abs(widths), deviations)
+    low = np.select([is_noisy | (widths == -np.inf), widths == np.inf], [-np.inf, values], values - widths / 2)
+    high = np.select([is_noisy | (widths == np.inf), widths == -np.inf], [np.inf, values], values + widths / 2)
+    draws, _ = truncated_normal((low - means) / deviations, (high - means) / deviations, rng)
+    return np.clip(means + deviations * draws, low, high)
+
+
 def draw_in_boxes(
     values: np.ndarray,
     widths: np.ndarray,
@@ -38,11 +53,17 @@ def draw_in_boxes(
     """Draw x ~ N(mean, covariance / w) and w ~ Gamma(df / 2, df / 2) given that x is within `widths` / 2 of `values`.
 
     Row i has the mean and covariance at `labels[i]`. A NaN among `values` is free, and an infinite `df` makes w = 1.
-    Returns x and w.
+    Returns x and w. Widths may also be those of open intervals and of noise.
 
     This is rejection sampling. Where a box has so many sides, or lies so far out, that all of a row's `PROPOSALS`
     fail, one of them is chosen in proportion to its importance weight, and `SWEEPS` Gibbs sweeps follow.
     """
+    if np.isinf(widths).any():
+        lengths = np.abs(values - means[labels]) + OPEN_LENGTH * np.sqrt(covariances.diagonal(0, 1, 2))[labels]
+        values = values + np.where(np.isinf(widths), np.sign(widths) * lengths / 2, 0)
+        widths = np.where(np.isinf(widths), lengths, widths)
+    if np.any(widths < 0):
+        return _draw_with_noise(values, np.broadcast_to(widths, values.shape), means, covariances, labels, rng, df)
     levels, directions = np.linalg.eigh(covariances)
     roots = directions * np.sqrt(np.maximum(levels, np.finfo(float).eps * levels[:, -1:]))[:, np.newaxis]
     halves = np.where(np.isnan(values), np.inf, widths / 2)
@@ -52,6 +73,31 @@ def draw_in_boxes(
         part = slice(start, start + step)
         offsets[part], weights[part] = _Boxes(offsets[part], halves[part], roots[labels[part]], df).draw(rng)
     return np.where(halves > 0, means[labels] + offsets, values), weights
+
+
+def _draw_with_noise(
+    values: np.ndarray,
+    widths: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    df: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Given its noisy cells each row is normal still, with a mean and covariance of its own."""
+    if df < math.inf:
+        raise TypeError("set_data and weights cannot serve a StudentT family whose cells have errors: use Gaussian")
+    result, step = np.empty(values.shape), max(1, CHUNK_VALUES // values.shape[1] ** 2)
+    for start in range(0, len(values), step):
+        part = slice(start, start + step)
+        mean, covariance, is_noisy = means[labels[part]], covariances[labels[part]], widths[part] < 0
+        for j in np.flatnonzero(is_noisy.any(axis=0)):
+            gains = covariance[:, j] * (is_noisy[:, j] / (covariance[:, j, j] + widths[part, j] ** 2))[:, np.newaxis]
+            mean += gains * np.nan_to_num(values[part, j] - mean[:, j])[:, np.newaxis]
+            covariance -= gains[:, :, np.newaxis] * covariance[:, np.newaxis, j]
+        boxes = np.where(is_noisy, np.nan, values[part]), np.maximum(widths[part], 0)
+        result[part] = draw_in_boxes(*boxes, mean, covariance, np.arange(len(mean)), rng)[0]
+    return result, np.ones(len(values))
 
 
 class _Boxes:

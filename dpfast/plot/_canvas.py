@@ -84,7 +84,9 @@ class Shown:
         self.columns = mixtures.model.decode(take(mixtures.examples, self.rows))
 
     def of_kind(self, *kinds: str) -> list[Name]:
-        return [name for name, kind in self.kinds.items() if kind in kinds]
+        """Errors and censoring flags are left out, so that a plot shows the true values' density."""
+        optional = self.mixtures.model.optional
+        return [name for name, kind in self.kinds.items() if kind in kinds and name not in optional]
 
     def chosen(self, columns: Any, default: list[Name]) -> list[Name]:
         if columns is None:

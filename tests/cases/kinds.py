@@ -35,3 +35,4 @@ class Generative:
     prior_means: dict
     # What the chain sees of the simulated values, where it keeps the rest as latent ones.
     observe: Callable[[Any], Any] | None = None
+    steps: int = 6000
