@@ -15,10 +15,11 @@ from dpfast._results.groups.probe import Probe
 from dpfast._results.mixtures import Mixtures, spread
 from dpfast.families._base import Rows
 
-PANEL = 8  # snapshots that dispute each draw's borders: two from each of the default chains
-FEWEST_VOTERS, MOST_VOTERS = 4, 8  # snapshots whose groups make the consensus: one or two from each chain
-EFFORT_NANOSECONDS = 1.5e8  # past which the fewest vote
-JOIN_NANOSECONDS = 15  # for each row and component of a voter, besides its score
+# Snapshots whose groups make the consensus, the most that can be afforded: as many from each of the default chains.
+VOTERS = 16, 8, 4
+FEWEST_DISPUTING = 8  # snapshots; as many as vote, if that is more. They cost little, since their labels are enough.
+EFFORT_NANOSECONDS = 6e7  # for each chain: a tenth of what sampling takes where there are many components
+JOIN_NANOSECONDS = 50  # for each row and component of a voter, besides its score
 
 
 class JoinTree(NamedTuple):
@@ -37,7 +38,11 @@ class GroupFinder:
     def __init__(self, mixtures: Mixtures, rows: Rows = None, partitions: Sequence[np.ndarray] | None = None) -> None:
         self._mixtures = mixtures
         self._probe = Probe(mixtures, mixtures.examples if rows is None else rows, partitions)
-        self._panel = np.unique(spread(len(mixtures), PANEL))
+        costs = mixtures.model.costs
+        cost = len(self._probe.weights) * mixtures.counts.mean() * (costs.score + costs.integrate + JOIN_NANOSECONDS)
+        count = next((count for count in VOTERS if count * cost <= mixtures.n_chains * EFFORT_NANOSECONDS), VOTERS[-1])
+        self._voters = np.unique(spread(len(mixtures), count))
+        self._panel = np.unique(spread(len(mixtures), max(count, FEWEST_DISPUTING)))
         self._own_groups: dict[int, np.ndarray] = {}
 
     def components(self) -> Grouping:
@@ -78,12 +83,7 @@ class GroupFinder:
 
     @cached_property
     def _consensus(self) -> Consensus:
-        mixtures = self._mixtures
-        costs = mixtures.model.costs
-        cost = len(self._probe.weights) * mixtures.counts.mean() * (costs.score + costs.integrate + JOIN_NANOSECONDS)
-        count = MOST_VOTERS if MOST_VOTERS * cost <= EFFORT_NANOSECONDS else FEWEST_VOTERS
-        voters = np.unique(spread(len(mixtures), count))
-        return consensus([self._draw(snapshot) for snapshot in voters.tolist()])
+        return consensus([self._draw(snapshot) for snapshot in self._voters.tolist()])
 
     @cached_property
     def _components(self) -> tuple[Consensus, Grouping]:
