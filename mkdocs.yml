@@ -50,9 +50,10 @@ nav:
       - recipes/latent-classes.md
       - recipes/comparing-strata.md
       - recipes/density-regression.md
+      - recipes/survival.md
       - recipes/shrinkage.md
       - recipes/random-effects.md
-  - Models: [models.md, weights.md, strata.md, extending.md, embedding.md, dirichlet-process.md]
+  - Models: [models.md, counts.md, measured.md, weights.md, strata.md, extending.md, embedding.md, dirichlet-process.md]
   - Results: [results.md, groups.md, conditional.md, diagnostics.md, saving.md]
   - Other ways to fit: [inference.md, scikit-learn.md, scale.md]
   - Reference: [api.md, algorithms.md, answers.md, distributed.md, file-format.md, performance.md]

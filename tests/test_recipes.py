@@ -48,6 +48,13 @@ def density_regression(places, levels, spending, incomes, **_):
     assert (np.diff(high - low) > 0).all()
 
 
+def survival(survival, kaplan_meier, patients, **_):
+    assert patients["alive"].sum() == 24
+    gaps = survival(kaplan_meier.surv_times)[0] - kaplan_meier.surv_prob
+    assert (abs(gaps) < 3 * kaplan_meier.surv_prob_se).all()
+    assert survival(365, {"age": 55})[0] < survival(365, {"age": 35})[0]
+
+
 def shrinkage(counties, dispersion, low, high, table, **_):
     assert 1 < low < dispersion(counties) < high
     by_size = table.sort_values("thousands")
