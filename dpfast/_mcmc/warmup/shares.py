@@ -122,6 +122,8 @@ def _pace_other_steps(problem: Problem, state: State, tuning: Tuning, work: floa
     tuning.hyper_period = min(hyper_period, math.ceil(MOST_PERIOD * tuning.rounds / tuning.region_share))
     if state.family.has_rounding:
         spacing = math.ceil(n * effort.redraw_ns(problem) / (work * latent_share(problem, state)))
+        if state.family.learns_latent_prior:  # whose hyperparameters move only when all the rows are redrawn
+            spacing = min(spacing, math.ceil(MOST_PERIOD * tuning.rounds))
         tuning.rounding_period = min(spacing, tuning.hyper_period)
         tuning.rounding_spacing = spacing // tuning.rounding_period
     spacing = math.ceil(effort.imputation_ns(problem, state) / work)
