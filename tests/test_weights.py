@@ -58,6 +58,31 @@ def test_an_over_sampled_group_is_found_and_given_its_share(fit, read):
     assert mean.upper[rare, 0] - mean.lower[rare, 0] == pytest.approx(2 * 1.96 / np.sqrt(300), rel=0.25)
 
 
+FLAG = np.arange(400) % 4 == 0  # a quarter of the sample, and nine tenths of the population
+NOISE = np.random.default_rng(2).normal(size=(400, 6))
+COUNTS = np.random.default_rng(2).poisson(4, (400, 2))
+
+
+@pytest.mark.parametrize(
+    ("column", "family"),
+    [
+        (FLAG, None),
+        (FLAG * 1.0, dpfast.Binomial()),
+        (NOISE[:, 2] + FLAG, dpfast.Gaussian()),
+        (NOISE[:, 2] + FLAG, dpfast.DiagonalGaussian()),
+        (COUNTS[:, 0] + FLAG * COUNTS[:, 1] // 2, dpfast.Poisson()),
+        (COUNTS[:, 0] + FLAG * COUNTS[:, 1] // 2, dpfast.NegativeBinomial()),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_column_that_is_alike_in_all_clusters_is_weighted_too(column, family):
+    weights, x = np.where(FLAG, 27, 1), NOISE[:, 0] + 8 * (np.arange(400) // 4 % 2)
+    family = family and dpfast.Columns({"x": dpfast.Gaussian(), "y": family})
+    posterior = quick({"x": x, "y": column}, family, weights=weights, warmup=None)
+    mean, expected = np.mean(posterior.sample_predictive(8000, rng=0)["y"]), np.average(column, weights=weights)
+    assert abs(mean - expected) < 0.15 * abs(np.mean(column) - expected)
+
+
 def test_a_group_of_several_components_pools_them_by_weight():
     x, weights = two_groups(200), np.tile([1.0, 9.0], 100)
     mean = quick(x, weights=weights).clustering(k=1).parameters["mean"].mean[0]
@@ -122,6 +147,11 @@ def test_repeated_rows_are_the_distinct_ones_with_weights(most, tmp_path):
     assert dpfast.variational(x[source], init=repeated, rng=0).clustering().sizes.sum() == len(source)
 
 
+def test_rounded_rows_can_be_copies_too():
+    x = np.repeat(two_groups(300).round(1), np.random.default_rng(0).integers(1, 11, 300), axis=0)
+    assert quick(x).n_clusters.mean() < 5
+
+
 def test_a_few_wide_rows_can_be_copies_too():
     rng = np.random.default_rng(0)
     x, times = rng.random((9, 30)), rng.integers(1, 5, 9)
@@ -133,11 +163,12 @@ def test_a_few_wide_rows_can_be_copies_too():
     [
         lambda x: x.round(1),
         lambda x: (x[:, [0, 1, 1, 0]] + np.random.default_rng(0).normal(size=(len(x), 4))).round(),
+        lambda x: np.where(np.arange(len(x))[:, np.newaxis] % 4, (2 * x).round() / 2, x.round(2)),
         lambda x: x[:, :1].round(1) ** [1, 2],
         lambda x: x * (x[:, :1] > 4),
         lambda x: x[np.arange(len(x)) % 5],
     ],
-    ids=["rounded", "coarse", "one-column-and-its-square", "lump-of-zeros", "five-points"],
+    ids=["rounded", "coarse", "heaped", "one-column-and-its-square", "lump-of-zeros", "five-points"],
 )
 def test_rows_that_merely_tie_are_not_copies(tied):
     x = tied(two_groups(1000))

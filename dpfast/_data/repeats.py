@@ -1,6 +1,6 @@
 """Find the rows that are copies of others, and do not merely tie with them.
 
-Rounding makes whole rows tie, but it makes many more agree in all their columns but one. Copies come without those.
+Rounding makes whole rows tie, but it leaves more of them one step apart in one column. Copies come without those.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dpfast._data.column import Column
 
 FEWEST_VALUES = 60  # in the distinct rows: among fewer, near misses could be absent by chance
 FEW_POINTS, MANY_TIMES = 30, 10  # fewer distinct rows, each met so often, are more likely groups than a sample
-NEAR_MISSES = 1 / 3  # at most, for each repeated row: rounding to even three values a column gives more
+NEAR_MISSES = 1 / 3  # at most, for each repeated row: rounding gives from a half, on the coarsest grid, to two
 # A row is a lump, such as that of all zeros, if it is this share of the data and this many times the typical row.
 LUMP_SHARE, LUMP_COPIES = 0.01, 10
 GRID_SHARE = 0.5  # of the gaps between a column's values: if so many are the least, the values fill a grid
@@ -25,7 +25,9 @@ def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.nd
     if len(continuous) < 2 or not all(map(_has_ties, continuous[:2])):
         return None
     columns = [*continuous, *others]
-    keys = sum((_hashed(column, place) for place, column in enumerate(columns)), np.uint64(0))
+    keys = np.zeros(len(columns[0].values), np.uint64)
+    for place, column in enumerate(columns):
+        keys += _hashed(column, place)
     _, firsts, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     n_seen = sum(~column.missing[firsts] for column in continuous)
     is_lump = (counts > LUMP_SHARE * len(inverse)) & (counts > LUMP_COPIES * np.median(counts))
@@ -35,9 +37,9 @@ def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.nd
     if len(telling) * len(continuous) < FEWEST_VALUES or are_groups or not is_repeated.any():
         return None
     for place, column in enumerate(continuous):
-        own = column.take(telling)
-        near_misses = len(telling) - len(np.unique(np.asarray(keys)[telling] - _hashed(own, place)))
-        if near_misses > NEAR_MISSES * is_repeated.sum() or _decides_the_row(own):
+        # Heaped values lie on a coarser grid than the rest, which shows among the repeated rows alone.
+        counted = [_near_misses(keys[rows], column.take(rows), place) for rows in (telling, firsts[is_repeated])]
+        if max(counted) > NEAR_MISSES * is_repeated.sum() or _decides_the_row(column.take(telling)):
             return None
     originals = np.where(is_repeated[inverse], firsts[inverse], np.arange(len(inverse)))
     return np.unique(originals, return_inverse=True)[1].astype(np.intc)
@@ -58,6 +60,13 @@ def _hashed(column: Column, place: int) -> np.ndarray:
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
     return bits ^ bits >> np.uint64(31)
+
+
+def _near_misses(keys: np.ndarray, column: Column, place: int) -> int:
+    """Count the rows that would equal another if this column took its next value."""
+    ranks = np.unique(_numbers(column), return_inverse=True)[1].astype(np.uint64)
+    ranked = keys - _hashed(column, place) + ranks
+    return int(np.isin(ranked + np.uint64(1), ranked).sum())
 
 
 def _decides_the_row(column: Column) -> bool:

@@ -15,7 +15,7 @@ from dpfast._mcmc.trace import Trace
 from dpfast._mcmc.warmup import warm_up
 from dpfast._mcmc.warmup.shares import first_tuning
 from dpfast._mcmc.warmup.starts import compact, starting_labels
-from dpfast._mcmc.weighting import effective, weighted_sizes, weighted_statistics
+from dpfast._mcmc.weighting import effective, weighted_hyper, weighted_sizes, weighted_statistics
 from dpfast.families._base import Model
 from dpfast.moves import Move, ParallelGibbs
 from dpfast.moves._base import ALWAYS, checked_moves
@@ -132,8 +132,11 @@ class Chain:
             if design.weights is None or not design.is_weighted:
                 drawn = self.sampler.drawn = mixture.draw_parameters(state.family, state.clusters(), rng)
             else:
-                statistics = weighted_statistics(state.family, state.labels(), state.n_clusters, design.weights)
-                drawn = mixture.draw_parameters(state.family, mixture.expand(state.family, statistics), rng)
+                kernel = self.family.kernel(self.sampler.problem.rows, state.latent)  # the chain keeps its own as it is
+                kernel.set_hyper(state.family.get_hyper())
+                statistics = weighted_statistics(kernel, state.labels(), state.n_clusters, design.weights)
+                weighted_hyper(kernel, statistics, self.family.costs, rng)
+                drawn = mixture.draw_parameters(kernel, mixture.expand(kernel, statistics), rng)
             return weights | self.family.parameters(drawn)
 
     def _draw_weights(self) -> dict[str, np.ndarray]:

@@ -15,6 +15,8 @@ from dpfast.families._base import take
 
 DRAWS_FOR_RHAT = 8  # in a chain: arviz-stats needs four in each half
 MOST_GROUPED = 200  # snapshots in which groups are found: a row's probabilities are then within about 0.035
+# Weighing a snapshot takes a pass over the rows and, dearer still, a draw of any latent values.
+MOST_WEIGHED, MOST_WEIGHED_WITH_LATENT = 200, 48
 
 Key = tuple[int, int]  # a chain and a draw
 Kept = Literal["partitions", "snapshots"]
@@ -70,8 +72,9 @@ class Draws:
         problem = self.run.problem
         width = problem.model.kernel(take(problem.rows, slice(1))).width
         wanted = snapshots_wanted(problem.model, problem.n_rows, self.n_clusters.mean(), width)
-        # Weighing a snapshot takes a pass over the rows, and a draw of their latent values.
-        return self.keys(min(wanted, MOST_GROUPED) if problem.design.is_weighted else wanted, "snapshots")
+        if problem.design.is_weighted:
+            wanted = min(wanted, MOST_WEIGHED if self.chains[0].state.latent is None else MOST_WEIGHED_WITH_LATENT)
+        return self.keys(wanted, "snapshots")
 
     def mixtures_at(self, keys: list[Key]) -> Mixtures:
         problem = self.problem

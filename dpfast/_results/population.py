@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpfast._mcmc.problem import Problem
-from dpfast._mcmc.weighting import effective, weighted_sizes, weighted_statistics
+from dpfast._mcmc.weighting import effective, weighted_hyper, weighted_sizes, weighted_statistics
 from dpfast._results.mixtures import Mixtures, Snapshot
 from dpfast.processes import DirichletProcess, Process
 
@@ -52,7 +52,8 @@ class Population:
             kernel.set_hyper(snapshot.hyper)
             sets = None if owners is None else owners[own]
             statistics = weighted_statistics(kernel, labels, len(snapshot.sizes), weights, sets, 1 / self.repeats)
-            snapshots.append(snapshot._replace(statistics=statistics, weights=None))
+            hyper = weighted_hyper(kernel, statistics, model.costs, rng)
+            snapshots.append(snapshot._replace(statistics=statistics, hyper=hyper, weights=None))
         return snapshots
 
     def _like_sampled(self, process: Process, snapshots: Sequence[Snapshot]) -> Mixtures:
