@@ -218,7 +218,8 @@ def test_bad_values_are_named_by_their_place_in_the_whole(client, monkeypatch, v
 
 def test_what_cannot_apply_is_refused(client):
     x = da.from_array(DATA)
-    for name, value in {"keep": 5, "init": "one", "checkpoint": "run.npz", "executor": client.get_executor()}.items():
+    options = {"keep": 5, "init": "one", "checkpoint": "run.npz", "executor": client.get_executor()}
+    for name, value in (options | dict.fromkeys(["weights", "by", "known"], 0)).items():
         with pytest.raises(ValueError, match=f"{name} cannot be used with a Dask array"):
             dpfast.sample(x, **{name: value})
     with pytest.raises(ValueError, match="moves can hold only"):

@@ -83,6 +83,15 @@ def test_a_column_that_is_alike_in_all_clusters_is_weighted_too(column, family):
     assert abs(mean - expected) < 0.15 * abs(np.mean(column) - expected)
 
 
+@pytest.mark.parametrize("fit", [quick, dpfast.variational])
+def test_new_rows_take_the_populations_covariates(fit):
+    data = {"x": NOISE[:, 0] + 3 * FLAG, "y": NOISE[:, 1]}
+    data = {name: np.append(values, values[1:4]) for name, values in data.items()}  # with copies
+    weights = np.append(np.where(FLAG, 27, 1), [1, 1, 1])
+    new = fit(data, dpfast.Regression("y"), weights=weights, rng=0).sample_predictive(4000, rng=0)
+    assert new["x"].mean() == pytest.approx(np.average(data["x"], weights=weights), abs=0.1)
+
+
 def test_a_group_of_several_components_pools_them_by_weight():
     x, weights = two_groups(200), np.tile([1.0, 9.0], 100)
     mean = quick(x, weights=weights).clustering(k=1).parameters["mean"].mean[0]

@@ -75,6 +75,7 @@ class Mixtures:
     ) -> None:
         self.model, self.process, self.schema, self.n_rows = model, process, schema, n_rows
         self.snapshots, self.examples, self.threads = snapshots, examples, threads
+        self.example_chances: np.ndarray | None = None  # with which new rows take after them, if not equal
         self.chain_of = np.zeros(len(snapshots), np.intp) if chain_of is None else np.asarray(chain_of)
         sizes, _, hypers, alpha, sigma, weights = zip(*snapshots, strict=True)
         self.counts = np.array([len(part) for part in sizes])

@@ -58,7 +58,20 @@ class Population:
 
     def _like_sampled(self, process: Process, snapshots: Sequence[Snapshot]) -> Mixtures:
         old = self.sampled
-        return Mixtures(old.model, process, old.schema, old.n_rows, snapshots, old.examples, old.threads, old.chain_of)
+        new = Mixtures(old.model, process, old.schema, old.n_rows, snapshots, old.examples, old.threads, old.chain_of)
+        new.example_chances = self._example_chances
+        return new
+
+    @cached_property
+    def _example_chances(self) -> np.ndarray | None:
+        """A row's copies share its weight."""
+        weights, copies = self.problem.design.weights, self.problem.copies
+        if weights is None or not (self.problem.design.is_weighted and self.problem.model.given):
+            return None
+        weights = weights[: len(weights) // self.repeats] / weights.max()
+        if copies is not None:
+            weights = (weights / np.bincount(copies))[copies]
+        return weights / weights.sum()
 
 
 class TopLevel(NamedTuple):

@@ -41,7 +41,7 @@ def rows_from(mixtures: Mixtures, clusters: np.ndarray, rng: np.random.Generator
         first = is_first[start : start + step]
         first[0] = True
         drawn = mixtures.draw(ordered[start : start + step][first], rng)
-        examples = take(mixtures.examples, rng.integers(count_rows(mixtures.examples), size=len(first)))
+        examples = take(mixtures.examples, _chosen_examples(mixtures, len(first), rng))
         parts.append(model.simulate(examples, drawn, first.cumsum() - 1, rng, fresh=True))
     shuffled = np.argsort(order)
     return {name: np.concatenate([part[name] for part in parts])[shuffled] for name in parts[0]}
@@ -49,13 +49,16 @@ def rows_from(mixtures: Mixtures, clusters: np.ndarray, rng: np.random.Generator
 
 def resampled(mixtures: Mixtures, n: int, purpose: str, rng: np.random.Generator) -> np.ndarray:
     """Choose `n` of the examples, to lend their covariates, trials or exposures to new rows."""
-    n_examples = count_rows(mixtures.examples)
-    if mixtures.model.given and n_examples < mixtures.n_rows:
+    if mixtures.model.given and count_rows(mixtures.examples) < mixtures.n_rows:
         raise NotImplementedError(
             f"{purpose} is not available for a Dask array, since it needs the covariates, which stay on the workers: "
             "use quantile or predict_response"
         )
-    return rng.integers(n_examples, size=n)
+    return _chosen_examples(mixtures, n, rng)
+
+
+def _chosen_examples(mixtures: Mixtures, n: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(count_rows(mixtures.examples), n, p=mixtures.example_chances)
 
 
 def rows_like(

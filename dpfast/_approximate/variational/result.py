@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -141,6 +142,7 @@ class FittedFindings(Findings):
             return None
         repeats = max(1, WEIGHED_LABELS // self._fitted.n_rows)
         problem = self._fitted.take(np.tile(np.arange(self._fitted.n_rows), repeats))
+        problem = replace(problem, copies=self._fitted.copies)
         labels = ScoredRows(self._unweighted, problem.rows).partitions(np.zeros(1, np.intp))
         return Population(problem, self._unweighted, list(labels), repeats)
 
