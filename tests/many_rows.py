@@ -62,7 +62,13 @@ def gaussian_copies(gap, counts, kappa=0.5, dof=30.0, scale=30.0):
 
 @cache
 def exact_means(case, process):
-    """Return the posterior means of `statistics`.
+    """Return the posterior means of `statistics`."""
+    totals = exact_sums(case, process)
+    return (totals[1:] / totals[0]).astype(float)
+
+
+def exact_sums(case, process):
+    """Return the weight of all partitions, and then the sums of `statistics` under those weights.
 
     With g(a, b) the weight of a cluster over a! b!, the partitions into K clusters weigh V(n, K) g*ᴷ / K! in all,
     where g*ᴷ is the K-fold convolution. Setting one cluster aside gives the mean of any sum over clusters.
@@ -87,7 +93,7 @@ def exact_means(case, process):
             if gained[0] < 1e-8 * largest:
                 break
             others = signal.convolve2d(others, weight)[: first + 1, : second + 1] / count
-    return (totals[1:] / totals[0]).astype(float)
+    return totals
 
 
 def _terms(a, b, counts):

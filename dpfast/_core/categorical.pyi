@@ -6,4 +6,6 @@ from numpy.typing import ArrayLike
 from dpfast._core.dirichlet import Dirichlet
 
 class Categorical(Dirichlet):
-    def __init__(self, values: np.ndarray, sizes: ArrayLike, hyper: Any, weights: ArrayLike = 1.0) -> None: ...
+    def __init__(
+        self, values: np.ndarray, sizes: ArrayLike, hyper: Any, weights: ArrayLike = 1.0, selects: bool = False
+    ) -> None: ...

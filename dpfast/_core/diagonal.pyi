@@ -15,5 +15,6 @@ class Diagonal(Independent):
         mean: tuple[Any, ...] | None = None,
         scale: tuple[Any, ...] | None = None,
         floor: float = 0,
+        selects: bool = False,
         **reading: Any,
     ) -> None: ...

@@ -17,7 +17,13 @@ from dpfast._data.table import as_table
 from dpfast._io.archive import digest
 from dpfast._mcmc.problem import Problem, first_copies
 from dpfast._mcmc.run import Run
+from dpfast.families._base import Model
+from dpfast.families._categorical import CategoricalModel
+from dpfast.families._columns import Block, ColumnsModel
+from dpfast.families._diagonal import DiagonalGaussianModel
+from dpfast.families._selective import SelectiveGaussianModel
 from dpfast.families._standardise import Subspace
+from dpfast.priors import Gamma
 
 # How far two machines' results may differ. Rounding errors begin near 1e-16, and grow in a regression or an SVD.
 ROUNDING_TOLERANCE = 1e-9
@@ -51,6 +57,8 @@ def first_difference(saved: Run, new: Run, data: Any, *, seeded: bool) -> str | 
         "process": (saved.problem.process, new.problem.process),
     }
     stated_there, stated_here = saved.settings.get("stated", {}), new.settings["stated"]
+    if not stated_there:
+        models["family"] = saved.problem.model, _as_in_format_1(new.problem.model, saved.problem.n_rows)
     for name, pair in models.items():
         stated_alike = name in stated_here and stated_here[name] == stated_there.get(name)
         # A default may be left out or spelled out, and only a checkpoint of format 2 or later says which it was.
@@ -65,6 +73,19 @@ def first_difference(saved: Run, new: Run, data: Any, *, seeded: bool) -> str | 
     if there.get("init") != here["init"]:
         return "init"
     return "rng" if seeded and there.get("rng") != here["rng"] else None
+
+
+def _as_in_format_1(model: Model, n_rows: int) -> Model:
+    """Return, for `_alike` alone, the model that the same family gave then, when no column had a switch."""
+    if isinstance(model, ColumnsModel):
+        parts = [(block, _as_in_format_1(block.model, n_rows)) for block in model.blocks]
+        return dataclasses.replace(model, blocks=tuple(dataclasses.replace(block, model=old) for block, old in parts))
+    if isinstance(model, SelectiveGaussianModel):
+        return model.without_switches()
+    if isinstance(model, CategoricalModel) and model.selects:
+        vague = Gamma(0.5, 0.5 / (n_rows * max(1, len(model.names) / 5)))
+        return dataclasses.replace(model, hyper=(vague,) * len(model.names), selects=False)
+    return dataclasses.replace(model, selects=False) if isinstance(model, DiagonalGaussianModel) else model
 
 
 def _holds_data(saved: Problem, new: Problem, data: Any) -> bool:
@@ -92,6 +113,8 @@ def _members(value: Any) -> list[Any] | None:
     """Return what a container or dataclass holds that bears on the model, and None for anything else."""
     if isinstance(value, Subspace):  # the rest follows from the data, and its signs from the machine
         return [value.center, value.spread, value.columns]
+    if isinstance(value, Block):  # its sizes follow from its model
+        return [value.names, value.model]
     if dataclasses.is_dataclass(value):
         return [getattr(value, field.name) for field in dataclasses.fields(value) if field.init and field.compare]
     if isinstance(value, dict):

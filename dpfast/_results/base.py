@@ -18,9 +18,10 @@ from dpfast._results.matching import Matching
 from dpfast._results.membership import ScoredRows
 from dpfast._results.mixtures import MAX_CELLS, Mixtures
 from dpfast._results.random_mixture import MAX_COUNT, RandomMixture, random_mixtures
+from dpfast._results.relevance import column_relevance
 from dpfast._results.row_parameters import fitted_rows, row_parameters
 from dpfast._results.summary import Summary, summarise
-from dpfast.families._base import Model, take
+from dpfast.families._base import Model, Name, take
 from dpfast.partitions import Loss
 from dpfast.processes import Process
 
@@ -48,6 +49,11 @@ class Answers:
     def n_groups(self) -> np.ndarray:
         """The number of groups in draws spread over each chain, (chains, up to 200 in all). Outliers do not count."""
         return self._findings.n_groups.copy()
+
+    @property
+    def relevance(self) -> dict[Name, float]:
+        """By column, the probability that it separates components. NaN where its family takes that for granted."""
+        return column_relevance(self._mixtures)
 
     def clustering(self, loss: Loss | None = None, *, k: int | None = None) -> Clustering:
         """Sort the rows into groups: one component, or several that run into each other.

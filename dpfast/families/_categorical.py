@@ -16,10 +16,12 @@ from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Name
 from dpfast.families._roles import Axes
 from dpfast.families._scalars import ScalarModel, Setting, check_setting, chosen
+from dpfast.families._switches import log_switch_mass
 from dpfast.priors import Gamma
 
 MAX_CELLS = 2**22  # categories, over all columns
-COLUMNS_PER_ROW_COUNT = 5  # the default concentration's prior mean is the number of rows, once for each so many columns
+# Of a relevant column. Its mean is a few rows a category: far above that, a column could not be told from an idle one.
+DEFAULT_CONCENTRATION = Gamma(0.5, 0.1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +36,8 @@ class Categorical(Family):
     ----------
     concentration : number or `priors.Gamma`
         That of each category. A prior has a value learned for each column. By default it is learned, and is
-        the mean of concentrations that are in proportion to the categories' frequencies.
+        the mean of concentrations that are in proportion to the categories' frequencies. A column may then
+        also be idle, and have just those frequencies in every cluster: see `Posterior.relevance`.
     """
 
     concentration: Setting | None = None
@@ -54,13 +57,15 @@ class Categorical(Family):
                 raise ValueError(f"{table.argument} has over {MAX_CELLS:,} categories: drop or group the rare ones")
             counts = np.bincount(table.codes(name, found) + 1)[1:]
             weights.append(counts / counts.mean() if self.concentration is None else np.ones(len(found)))
-        # A column that is alike in all clusters must be able to outweigh their rows. If it cannot, each cluster pays
-        # to learn it, single rows pay nothing, and enough such columns break the data into dust.
-        vague = Gamma(0.5, 0.5 / (table.n_rows * max(1, len(levels) / COLUMNS_PER_ROW_COUNT)))
-        hyper = tuple(chosen(self.concentration, [vague] * len(levels)))
+        # A column that is alike in all clusters must be able to go idle. If it cannot, each cluster pays to learn it,
+        # single rows pay nothing, and enough such columns break the data into dust.
+        selects = self.concentration is None
+        hyper = tuple(chosen(self.concentration, [DEFAULT_CONCENTRATION] * len(levels)))
         log_unseen = -math.log1p(table.n_rows)
         ordered = tuple(name for name in table.names if table.is_ordered(name))
-        return CategoricalModel(table.names, hyper, tuple(levels), np.concatenate(weights), log_unseen, ordered)
+        return CategoricalModel(
+            table.names, hyper, tuple(levels), np.concatenate(weights), log_unseen, ordered, selects
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +79,7 @@ class CategoricalModel(ScalarModel):
     weights: np.ndarray
     log_unseen: float
     ordered: tuple[Name, ...] = ()  # the columns whose `levels` are in an order that their type declared
+    selects: bool = False  # each column has a switch, and an idle one's probabilities are in proportion to `weights`
 
     @property
     def categories(self) -> dict[Name, tuple[Level, ...]]:
@@ -87,7 +93,17 @@ class CategoricalModel(ScalarModel):
         return rows
 
     def kernel(self, rows: np.ndarray, latent: None = None) -> categorical.Categorical:
-        return categorical.Categorical(rows, self._sizes, self.hyper, self.weights)
+        return categorical.Categorical(rows, self._sizes, self.hyper, self.weights, self.selects)
+
+    def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        return super().hyperparameters(hyper[:, : len(self.names)])
+
+    def switches(self, hyper: np.ndarray) -> dict[Name, np.ndarray]:
+        return dict(zip(self.names, hyper[:, len(self.names) :].T, strict=True)) if self.selects else {}
+
+    def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
+        mass, switches = super().log_hyper_mass(hyper, sizes), hyper[len(self.names) :]
+        return float(switches.mean()) * mass + log_switch_mass(switches, sizes) if self.selects else mass
 
     def log_jacobian(self, table: Table) -> np.ndarray:
         return self.log_unseen * np.count_nonzero(self.encode(table) == self._sizes, axis=1)

@@ -19,6 +19,7 @@ from dpfast._core import family as compiled
 from dpfast._data.column import Level
 from dpfast._data.table import Table, as_table
 from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
+from dpfast.families._selective import with_switches
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Block(Saved):
 
     @classmethod
     def of(cls, family: Family, table: Table) -> Block:
-        model = family.bind(table)
+        model = with_switches(family, family.bind(table), alone=False)
         model.require_conjugacy("Columns")
         row = model.encode(table.take(slice(1)))
         kernel = model.kernel(row, model.latent(row, np.random.default_rng(0)))
@@ -238,6 +239,10 @@ class ColumnsModel(Model):
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return self._flat([block.model.hyperparameters(part) for block, part in self._split(hyper, "n_hyper")])
 
+    def switches(self, hyper: np.ndarray) -> dict[Name, np.ndarray]:
+        parts = [block.model.switches(part) for block, part in self._split(hyper, "n_hyper")]
+        return {name: values for part in parts for name, values in part.items()}
+
     def decode(self, rows: Rows) -> dict[Name, np.ndarray]:
         decoded: dict[Name, np.ndarray] = {}
         for at in self.order():
@@ -287,6 +292,9 @@ class ColumnsModel(Model):
     @property
     def n_learned(self) -> int:
         return sum(block.model.n_learned for block in self.blocks)
+
+    def n_learned_at(self, hyper: np.ndarray) -> int:
+        return sum(block.model.n_learned_at(part[0]) for block, part in self._split(hyper[np.newaxis], "n_hyper"))
 
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         parts = self._split(hyper[np.newaxis], "n_hyper")

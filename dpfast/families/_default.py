@@ -9,6 +9,7 @@ from dpfast.families._columns import Columns
 from dpfast.families._dummies import dummy_sets
 from dpfast.families._gaussian import ROWS_PER_COLUMN, Gaussian
 from dpfast.families._multinomial import Multinomial
+from dpfast.families._selective import with_switches
 
 
 def bind_family(family: Any, table: Table) -> Model:
@@ -16,7 +17,7 @@ def bind_family(family: Any, table: Table) -> Model:
         family = default_family(table)
     if not isinstance(family, Family):
         raise TypeError(f"family must be an instance of a family, such as dpfast.Gaussian(), not {family!r}")
-    return family.bind(table)
+    return with_switches(family, family.bind(table), alone=True)
 
 
 def default_family(table: Table) -> Family:

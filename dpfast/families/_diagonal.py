@@ -25,6 +25,7 @@ from dpfast.families._base import Costs, Name
 from dpfast.families._independent import IndependentModel, read_columns
 from dpfast.families._measured import Measured, check_measured
 from dpfast.families._measured_model import Measurable
+from dpfast.families._switches import log_idle_mass, log_switch_mass, relevant_columns
 from dpfast.priors import Flat, Gamma, Normal, Prior
 
 STRICT_KAPPA = Gamma(0.5, 0.5, upper=0.1)  # with few columns, a further cluster has few parameters to pay for
@@ -35,7 +36,8 @@ class DiagonalGaussian(Measurable):
     """`Gaussian` for each column alone: σ² ~ inverse gamma(`dof` / 2, `scale` / 2) and μ ~ N(`mean`, σ² / `kappa`).
 
     Its cost grows with the number of columns, not with their square. Columns that are correlated within a
-    group have that group cut into several clusters.
+    group have that group cut into several clusters. With the default prior it learns which columns separate the
+    clusters, and gives each of the others one mean and variance in all of them: see `Posterior.relevance`.
 
     Parameters
     ----------
@@ -80,6 +82,7 @@ class DiagonalGaussian(Measurable):
             scale=bound_variance(self.scale, fields["spread"], "scale"),
             scale_shape=default_scale_shape(table.n_rows),
             scale_mean=1.0,
+            selects=all(value is None for value in (self.mean, self.kappa, self.dof, self.scale)),
         )
 
 
@@ -87,7 +90,8 @@ class DiagonalGaussian(Measurable):
 class DiagonalGaussianModel(IndependentModel):
     """`DiagonalGaussian`, bound to data.
 
-    Where `scale` is None, scale / dof is gamma in standardised units, with `scale_shape` and `scale_mean`.
+    Where `scale` is None, scale / dof is gamma in standardised units, with `scale_shape` and `scale_mean`. If it
+    `selects`, each column has a switch, and an idle one has a single mean and variance from the clusters' prior.
     """
 
     kappa: float | Gamma
@@ -95,8 +99,10 @@ class DiagonalGaussianModel(IndependentModel):
     scale: Any
     scale_shape: float
     scale_mean: float = 1.0
+    selects: bool = False
 
     n_shared = 1
+    prior_fields = ("mean", "kappa", "dof", "scale")
 
     def kernel(self, rows: np.ndarray, latent: np.ndarray | None = None) -> diagonal.Diagonal:
         mean, mean_prior = self._standard_mean()
@@ -104,8 +110,15 @@ class DiagonalGaussianModel(IndependentModel):
         scale, scale_prior = scale_start_and_prior(
             self.scale, self.scale_mean * self.dof, self.scale_shape, self.spread
         )
-        hyper = np.concatenate([mean, scale[self.columns], [kappa]])
-        priors: dict[str, Any] = {"kappa": kappa_prior, "mean": mean_prior, "scale": scale_prior}
+        # All columns start relevant. Were one idle, it would have mean 0 and precision 1.
+        switches = np.repeat([1.0, 0.0, 1.0], len(self.columns) if self.selects else 0)
+        hyper = np.concatenate([mean, scale[self.columns], switches, [kappa]])
+        priors: dict[str, Any] = {
+            "kappa": kappa_prior,
+            "mean": mean_prior,
+            "scale": scale_prior,
+            "selects": self.selects,
+        }
         return diagonal.Diagonal(rows, hyper, self.dof, floor=self.scale_floor, **priors, **self._reading(rows, latent))
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
@@ -115,8 +128,11 @@ class DiagonalGaussianModel(IndependentModel):
         if isinstance(self.mean, Prior):
             named["mean"] = self._points(hyper[:, :d])
         if not isinstance(self.scale, np.ndarray):
-            named["scale"] = self._variances(hyper[:, d:-1])
+            named["scale"] = self._variances(hyper[:, d : 2 * d])
         return named
+
+    def switches(self, hyper: np.ndarray) -> dict[Name, np.ndarray]:
+        return dict(zip(self.names, self._widened(self._switches(hyper)).T, strict=True)) if self.selects else {}
 
     @property
     def costs(self) -> Costs:
@@ -126,3 +142,17 @@ class DiagonalGaussianModel(IndependentModel):
     @property
     def n_learned(self) -> int:
         return 1 + len(self.columns) * sum(not isinstance(value, np.ndarray) for value in (self.mean, self.scale))
+
+    def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
+        mass = super().log_hyper_mass(hyper, sizes)
+        if not self.selects:
+            return mass
+        switches = self._switches(hyper)
+        share = len(relevant_columns(switches)) / len(switches)
+        n_idle = len(switches) - len(relevant_columns(switches))
+        # An idle column's scale is that of one cluster, and its mean's prior has the precision kappa.
+        idle = log_idle_mass(n_idle, sizes) + n_idle * float(np.log(hyper[-1])) / 2
+        return share * mass + idle + log_switch_mass(switches, sizes)
+
+    def _switches(self, hyper: np.ndarray) -> np.ndarray:
+        return hyper[..., 2 * len(self.columns) : 3 * len(self.columns)]

@@ -132,11 +132,14 @@ class Gaussian(Measurable):
             if self.dof <= d - 1:
                 raise ValueError(f"dof must be above {d - 1}, one less than the number of columns, not {self.dof}")
             return float(self.dof), float(self.dof)
-        least = d + 2.0  # the least whole number at which a covariance has a prior mean
-        if self.scale is not None:
-            return least, least
-        # Many columns make a covariance costly to learn: let the clusters pool theirs, as far as they agree.
-        return least, least + d * min(MOST_POOLING, max(0, d - FEW_COLUMNS) / 2)
+        least, most = default_dof_range(d)
+        return least, most if self.scale is None else least
+
+
+def default_dof_range(d: int) -> tuple[float, float]:
+    least = d + 2.0  # the least whole number at which a covariance has a prior mean
+    # Many columns make a covariance costly to learn: let the clusters pool theirs, as far as they agree.
+    return least, least + d * min(MOST_POOLING, max(0, d - FEW_COLUMNS) / 2)
 
 
 def default_kappa(d: int) -> Gamma:

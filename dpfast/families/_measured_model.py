@@ -304,6 +304,9 @@ class MeasuredModel(Model):
     def n_learned(self) -> int:
         return self.model.n_learned
 
+    def n_learned_at(self, hyper: np.ndarray) -> int:
+        return self.model.n_learned_at(hyper)
+
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         return self.model.log_hyper_mass(hyper, sizes)
 
@@ -332,6 +335,9 @@ class MeasuredModel(Model):
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         return self.model.hyperparameters(hyper)
+
+    def switches(self, hyper: np.ndarray) -> dict[Name, np.ndarray]:
+        return self.model.switches(hyper)
 
     def hyperparameter_columns(self, hyper: np.ndarray) -> dict[str, tuple[Name, ...]]:
         return self.model.hyperparameter_columns(hyper)

@@ -163,6 +163,10 @@ class Hints:
         """The number of free values among the hyperparameters."""
         return 0
 
+    def n_learned_at(self, hyper: np.ndarray) -> int:
+        """Return how many of those bear on the likelihood at `hyper`: fewer, where columns are idle."""
+        return self.n_learned
+
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         """Approximate the log prior mass of the hyperparameters that clusters of these sizes leave open."""
         return float(-self.n_learned / 2 * np.log(len(sizes)))
@@ -217,6 +221,10 @@ class Presentation:
 
     def hyperparameters(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
         """Name what is learned in the kernel's hyperparameters, a row for each draw, in the user's units."""
+        return {}
+
+    def switches(self, hyper: np.ndarray) -> dict[Name, np.ndarray]:
+        """For each column that may be idle, return 1 or 0 for each row of `hyper`: whether it is relevant."""
         return {}
 
     @property

@@ -2,6 +2,9 @@
 
 The predictive is Π (αc + nc) / Π (Σα + Σn), so a row needs one logarithm for many columns and a cluster
 needs no cache. A missing value points at its group's total, which cancels that column's denominator.
+
+If it `selects`, a switch for each column follows the concentrations in `hyper`. An idle column has a concentration so
+vast that every cluster has the prior's mean probabilities.
 """
 
 import numpy as np
@@ -9,11 +12,16 @@ import numpy as np
 cimport cython
 from libc.math cimport log10
 from libc.string cimport memset
+from numpy.random cimport bitgen_t
 
 from dpfast._core.dirichlet cimport Dirichlet
 from dpfast._core.family cimport DenseFamily
 from dpfast._core.rising cimport BATCH, next_batch
+from dpfast._core.switches cimport Switches
 from dpfast._core.vector cimport TILE, vector
+
+
+cdef double IDLE_CONCENTRATION = 1e12  # far above any number of rows
 
 
 @cython.final
@@ -21,17 +29,60 @@ cdef class Categorical(Dirichlet):
     cdef DenseFamily reader
     cdef int[::1] cells  # a line for each column: where the loaded value is counted
     cdef Py_ssize_t chunk  # the columns whose product is safe from overflow
+    cdef bint selects
+    cdef readonly Switches switches
 
-    def __init__(self, values, sizes, hyper, weights=1.0):
+    def __init__(self, values, sizes, hyper, weights=1.0, bint selects=False):
         Dirichlet.__init__(self, len(values), sizes, hyper, weights)
         self.reader, self.cells = DenseFamily(values, 0), np.zeros(self.n_groups * TILE, np.intc)
         if self.reader.d != self.n_groups:
             raise ValueError("the prior does not match the data")
+        if selects:
+            if self.n_hyper != self.n_groups:
+                raise ValueError("switches need one concentration for each column")
+            self.selects = self.learns = True
+            self.switches, self.n_hyper = Switches(self.n_groups), 2 * self.n_groups
+            self.hyper = np.append(self.hyper, np.ones(self.n_groups))
+            self.hyperpriors = np.vstack([self.hyperpriors, np.zeros((self.n_groups, 3))])
+            self.prepare()
 
     cdef void prepare(self) noexcept nogil:
+        cdef Py_ssize_t at, j, cell
         Dirichlet.prepare(self)
+        if self.selects:
+            self.switches.read(&self.hyper[self.n_groups])
+            for at in range(self.switches.n_idle):
+                j = self.switches.idle[at]
+                self.alpha[self.n_cells + j] = 0
+                for cell in range(self.starts[j], self.starts[j + 1]):
+                    self.alpha[cell] = IDLE_CONCENTRATION * self.weights[cell]
+                    self.alpha[self.n_cells + j] += self.alpha[cell]
+                self.most_alpha = max(self.most_alpha, self.alpha[self.n_cells + j])
         cdef double safe = 290 / log10((self.most_alpha + 1e12) / self.least_alpha)
         self.chunk = <Py_ssize_t>safe if safe > 1 else 1
+
+    cdef void update(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t j
+        if self.selects and self.switches.are_due(count, rng):
+            for j in range(self.n_groups):
+                self.step_switch(clusters, stride, count, j, rng)
+        Dirichlet.update(self, clusters, stride, count, rng)
+
+    cdef void step_switch(self, double* clusters, Py_ssize_t stride, Py_ssize_t count, int j,
+                          bitgen_t* rng) noexcept nogil:
+        cdef double concentration = self.hyper[j], log_ratio
+        self.hyper[j] = IDLE_CONCENTRATION
+        log_ratio = -Dirichlet.log_evidence(self, clusters, stride, count, j)
+        self.hyper[j] = concentration
+        log_ratio += Dirichlet.log_evidence(self, clusters, stride, count, j)
+        if self.switches.accepts(j, log_ratio, rng):
+            self.switches.flip(&self.hyper[self.n_groups], j)
+
+    cdef double log_evidence(self, double* clusters, Py_ssize_t stride, Py_ssize_t count,
+                             Py_ssize_t index) noexcept nogil:
+        if self.selects and not self.switches.is_relevant[index]:
+            return 0  # its concentration follows the prior
+        return Dirichlet.log_evidence(self, clusters, stride, count, index)
 
     cdef void load(self, const int* rows, int count) noexcept nogil:
         cdef Py_ssize_t j

@@ -10,6 +10,8 @@ from dpfast._core.family cimport Family
 from dpfast._core.rising cimport BATCH, next_batch
 from dpfast._core.vector cimport TILE
 
+from dpfast._core.switches import link
+
 
 @cython.final
 cdef class Columns(Family):
@@ -22,6 +24,7 @@ cdef class Columns(Family):
         self.addresses = np.array([<Py_ssize_t><PyObject*><Family?>block for block in blocks], np.intp)
         if None in blocks or len({block.n_rows for block in blocks}) != 1:
             raise ValueError("the blocks must have the same rows")
+        link(blocks)
         self.n_blocks = len(blocks)
         self.cluster_at = np.cumsum([0] + [block.width for block in blocks])
         self.parameters_at = np.cumsum([0] + [block.n_parameters for block in blocks])

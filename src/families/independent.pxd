@@ -12,6 +12,11 @@ from dpfast._core.cells cimport Cells
 from dpfast._core.family cimport DenseFamily
 
 
+# A column's predictive t. `variance` is its squared scale.
+cdef struct Predictive:
+    double mean, variance, dof
+
+
 cdef class Independent(DenseFamily):
     cdef bint student
     cdef const double[:, :] widths
@@ -22,8 +27,10 @@ cdef class Independent(DenseFamily):
 
     # What a column adds to the constant of the predictive, with a row of the cluster taken out if `own`.
     cdef double column_constant(self, const double* cluster, int column, bint own) noexcept nogil
-    # The location, squared scale and degrees of freedom of a column's predictive.
-    cdef (double, double, double) predictive(self, const double* cluster, int column) noexcept nogil
+    # Amend the scores of `vector.columns` for the values that it left out.
+    cdef void score_holes(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
+                          double* out) noexcept nogil
+    cdef Predictive predictive(self, const double* cluster, int column) noexcept nogil
     # Set a column's parameters. `excess` is added to its log normaliser. Column 0 comes first.
     cdef void set_column(self, double* parameters, int column, double mean, double precision,
                          double excess) noexcept nogil

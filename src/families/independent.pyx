@@ -70,25 +70,29 @@ cdef class Independent(DenseFamily):
 
     cdef void score(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
                     double* out) noexcept nogil:
+        vector.columns(self.d, clusters + 3 * self.d, stride, count, own, self.tile, self.student, out)
+        self.score_holes(clusters, stride, count, own, out)
+
+    cdef void score_holes(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, const int* own,
+                          double* out) noexcept nogil:
         cdef Py_ssize_t k, at
         cdef int lane, j
-        cdef double mean, variance, dof
-        vector.columns(self.d, clusters + 3 * self.d, stride, count, own, self.tile, self.student, out)
+        cdef Predictive t
         for k in range(count if self.n_holes else 0):
             for at in range(self.n_holes):
                 lane, j = self.holes[at] % TILE, self.holes[at] // TILE
                 out[k * TILE + lane] -= self.column_constant(clusters + k * stride, j, own[lane] == k)
                 if self.cells is not None:
-                    mean, variance, dof = self.predictive(clusters + k * stride, j)
-                    out[k * TILE + lane] += self.cells.log_one(lane, j, mean, variance, dof)
+                    t = self.predictive(clusters + k * stride, j)
+                    out[k * TILE + lane] += self.cells.log_one(lane, j, t.mean, t.variance, t.dof)
 
-    cdef (double, double, double) predictive(self, const double* cluster, int column) noexcept nogil:
+    cdef Predictive predictive(self, const double* cluster, int column) noexcept nogil:
         cdef const double* terms = cluster + 3 * self.d
         cdef double dof
         if not self.student:
-            return terms[1 + column], 1 / terms[1 + self.d + column], INFINITY
+            return Predictive(terms[1 + column], 1 / terms[1 + self.d + column], INFINITY)
         dof = terms[2 + 3 * self.d + column] - 1  # it keeps dof + 1, and its term is 1 / (dof scale²)
-        return terms[1 + column], 1 / (dof * terms[1 + self.d + column]), dof
+        return Predictive(terms[1 + column], 1 / (dof * terms[1 + self.d + column]), dof)
 
     cdef void set_column(self, double* parameters, int column, double mean, double precision,
                          double excess) noexcept nogil:
@@ -112,13 +116,14 @@ cdef class Independent(DenseFamily):
                     out[k * TILE + lane] += self.cells.log_one(lane, j, own[j], 1 / own[d + j], INFINITY)
 
     cdef double propose(self, int row, const double* cluster, bitgen_t* rng) noexcept nogil:
-        cdef double log_weight = 0, value, width, mean, variance, _
+        cdef double log_weight = 0, value, width
+        cdef Predictive t
         cdef int j
         for j in range(self.d if self.has_rounding else 0):
             value, width = self.observed(row, j), self.widths[row, j]
             if width and not isnan(value):
-                mean, variance, _ = self.predictive(cluster, j)
-                log_weight += propose_in_cell(rng, &self.latent[row, j], mean, variance, value, width)
+                t = self.predictive(cluster, j)
+                log_weight += propose_in_cell(rng, &self.latent[row, j], t.mean, t.variance, value, width)
         return log_weight
 
     cdef void redraw(self, int row, const double* parameters, bitgen_t* rng) noexcept nogil:

@@ -29,9 +29,10 @@ def merit(problem: Problem, state: State) -> float:
     return state.log_joint() + spread + prior + _latent_correction(problem, state)
 
 
-def noise(problem: Problem) -> float:
+def noise(problem: Problem, *states: State) -> float:
     """Return by how much two merits can differ merely because each rests on one draw of the hyperparameters."""
-    return NOISE_DEVIATIONS * math.sqrt(problem.model.n_learned)
+    n_learned = max(problem.model.n_learned_at(state.family.get_hyper()) for state in states)
+    return NOISE_DEVIATIONS * math.sqrt(n_learned)
 
 
 def _latent_correction(problem: Problem, state: State) -> float:

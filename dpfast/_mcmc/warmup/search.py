@@ -187,5 +187,5 @@ class _Search:
     def _best_of(self, part: Problem, *two: Candidate) -> Candidate:
         """Where the merits differ by no more than their noise, prefer the state with fewer clusters."""
         simpler, other = sorted(two, key=lambda candidate: n_major(candidate.state))
-        margin = noise(part) if n_major(other.state) > n_major(simpler.state) else 0
+        margin = noise(part, simpler.state, other.state) if n_major(other.state) > n_major(simpler.state) else 0
         return other if other.merit > simpler.merit + margin else simpler

@@ -1,0 +1,3 @@
+from dpfast._core.gaussian import Gaussian
+
+class Selective(Gaussian): ...

@@ -1,0 +1,5 @@
+from collections.abc import Sequence
+
+from dpfast._core.family import Family
+
+def link(blocks: Sequence[Family]) -> None: ...

@@ -1,0 +1,293 @@
+"""Switches for the columns: the chain against sums over all their states, the kernels' densities, and the answers."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases.continuous import diagonal_column
+from cases.gaussian import log_marginal
+from cases.relevance import DOF_RANGES, IDLE_PRIOR, KAPPA, KAPPA_CAPS, UNIT, selecting, selective
+from enumeration import LIMIT, draw_labels, log_priors, worst_score
+from exact import all_partitions, z_score
+from many_rows import Copies, exact_sums, gaussian_copies, statistics
+from scipy import special, stats
+
+import dpfast
+from dpfast._core import mixture, stack
+from dpfast._mcmc.record import Record
+from dpfast.moves import Gibbs, ParallelGibbs, SplitMerge
+
+pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
+
+nan = np.nan
+PROCESS = dpfast.DirichletProcess(1.3)
+ROWS = np.array([[-1.4, -1, 0.3], [-1.1, -0.4, -0.9], [1.2, 0.9, 0.5], [1.5, 1.6, -0.6], [0.2, -0.5, 1.4]])
+HOLES = np.where(np.eye(5, 3, -1) > 0, nan, ROWS)
+ANSWERS = np.array([[0, 0, 1], [0, 0, 0], [1, 1, nan], [1, 1, 0], [1, 0, 1]])
+OWN = {"mean": 0.2, "kappa": 0.4, "dof": 3.0, "scale": 0.8}
+SUBSETS = [np.flatnonzero(bits >> np.arange(5) & 1) for bits in range(1, 32)]
+MEMBERS = (all_partitions(5)[:, np.newaxis] == np.arange(5)[:, np.newaxis]) @ 2 ** np.arange(5)
+PRIOR_DRAWS = 20_000
+
+
+def by_partition(cluster_marginal):
+    """Sum a cluster's log marginal, or an array of them, over the clusters of each partition."""
+    marginals = [cluster_marginal(rows) for rows in SUBSETS]
+    return np.array([0 * marginals[0], *marginals])[MEMBERS].sum(axis=1)
+
+
+def normal_column(values, prior=OWN):
+    return diagonal_column(values[~np.isnan(values)], **prior) if not np.isnan(values).all() else 0.0
+
+
+def diagonal_likelihood(x, on):
+    own = by_partition(lambda rows: sum((normal_column(column) for column in x[rows][:, on].T), 0.0))
+    return own + sum(normal_column(column) for column in x[:, ~on].T)
+
+
+def categorical_likelihood(x, on):
+    def marginal(rows):
+        ones, zeros = (np.sum(x[rows][:, on] == value, axis=0) for value in (1, 0))
+        return np.sum(special.betaln(0.3 + ones, 0.3 + zeros) - special.betaln(0.3, 0.3))
+
+    return by_partition(marginal) + np.log(0.5) * np.sum(~np.isnan(x[:, ~on]))
+
+
+def gaussian_likelihood(x, on, least_variance):
+    """Integrate κ, ν and Ψ out by draws from their prior, which is cut off where a variance is under the least."""
+    rng, r, (kappa, dof) = np.random.default_rng(0), on.sum(), IDLE_PRIOR
+    idle = sum(normal_column(column, {"mean": 0, "kappa": kappa, "dof": dof, "scale": dof}) for column in x[:, ~on].T)
+    law = stats.gamma(KAPPA.shape, scale=1 / KAPPA.rate)
+    kappas = law.ppf(rng.random(PRIOR_DRAWS) * law.cdf(KAPPA_CAPS[r]))
+    dofs = np.exp(rng.uniform(*np.log(DOF_RANGES[r]), PRIOR_DRAWS))
+    roots = rng.normal(size=(PRIOR_DRAWS, r, 7 + r)) * np.sqrt(0.5 / (7 + r))
+    means = roots @ roots.mT
+    pivots = np.linalg.cholesky(means[:, ::-1, ::-1]).diagonal(axis1=1, axis2=2) ** 2
+    scales = means * dofs[:, np.newaxis, np.newaxis]
+    inverses, log_determinants = np.linalg.inv(scales), np.linalg.slogdet(scales)[1]
+
+    @cache
+    def gammas(n):
+        return special.multigammaln((dofs + n) / 2, r) - special.multigammaln(dofs / 2, r)
+
+    def marginal(rows):
+        z, n = x[rows][:, on], len(rows)
+        scatter = z.T @ z - np.multiply.outer(1 / (kappas + n), np.outer(z.sum(0), z.sum(0)))
+        growth = np.log(np.linalg.det(np.eye(r) + inverses @ scatter))
+        return (
+            gammas(n) + (r * np.log(kappas / (kappas + n) / np.pi**n) - n * log_determinants - (dofs + n) * growth) / 2
+        )
+
+    allowed = (pivots > least_variance).all(axis=1)
+    return idle + special.logsumexp(by_partition(marginal), axis=1, b=allowed / PRIOR_DRAWS)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    data: np.ndarray
+    family: Any
+    log_likelihood: Any  # of each partition, given the flags of the relevant columns
+    blocks: tuple[int, ...] = (3,)  # the columns of each share a chance of being relevant
+    n_normal: int = 3  # the first columns; the rest are categories
+
+
+def beside(on):
+    return diagonal_likelihood(ROWS[:, :1], on[:1]) + categorical_likelihood(ANSWERS[:, 1:], on[1:])
+
+
+CATEGORICAL, DIAGONAL = dpfast.Categorical(concentration=0.3), dpfast.DiagonalGaussian(**OWN)
+CASES = {
+    "diagonal": Case(HOLES, selecting(HOLES, DIAGONAL), lambda on: diagonal_likelihood(HOLES, on)),
+    "categorical": Case(
+        ANSWERS, selecting(ANSWERS, CATEGORICAL), lambda on: categorical_likelihood(ANSWERS, on), n_normal=0
+    ),
+    "gaussian": Case(
+        ROWS, replace(selective(), least_variances=np.full(3, 0.3)), lambda on: gaussian_likelihood(ROWS, on, 0.3)
+    ),
+    "columns": Case(
+        pd.DataFrame(np.c_[ROWS[:, 0], ANSWERS[:, 1:]], columns=list("abc")),
+        dpfast.Columns(
+            {
+                "a": selecting(pd.DataFrame({"a": ROWS[:, 0]}), DIAGONAL),
+                ("b", "c"): selecting(pd.DataFrame(ANSWERS[:, 1:], columns=["b", "c"]), CATEGORICAL),
+            }
+        ),
+        beside,
+        (1, 2),
+        n_normal=1,
+    ),
+}
+SCHEDULES = {
+    "gibbs": [Gibbs(lazy=False)],
+    "split-merge": [SplitMerge(scans=1)] * 4,
+    "parallel": [ParallelGibbs(shards=2, anchors=3)],
+}
+STATES = np.array(list(itertools.product([False, True], repeat=3))[1:])
+
+
+@cache
+def exact_posterior(case):
+    """Return the probability of each state of the switches with each partition."""
+    logs = []
+    for on in STATES:
+        parts = np.split(on, np.cumsum(case.blocks)[:-1])
+        log_prior = sum(special.betaln(1 + part.sum(), 1 + (~part).sum()) for part in parts)
+        is_possible = on[: case.n_normal].any() or on.sum() >= 2
+        logs.append(case.log_likelihood(on) + (log_prior if is_possible else -np.inf))
+    return special.softmax(np.array(logs) + log_priors(5, PROCESS))
+
+
+def chain_error(case, family, schedule, draws=12_000):
+    chain = dpfast.Chain(case.data, family, PROCESS, moves=SCHEDULES[schedule], rng=1)
+    record, exact = Record(draws, 1), exact_posterior(case)
+    record.fill(chain.sampler, 0, draws, 3)
+    switches = np.column_stack(list(chain.family.switches(record.trace.hypers[record.trace.hyper_rows]).values()))
+    states = (switches[:, np.newaxis] == STATES).all(axis=2)
+    of_switches = np.abs(z_score(states, exact.sum(axis=1))).max()
+    return max(of_switches, worst_score(np.array(list(record.partitions.values())), exact.sum(axis=0)))
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("name", CASES)
+def test_partitions_and_switches_follow_the_exact_posterior(name, schedule):
+    draws = 3000 if schedule == "parallel" else 12_000
+    assert chain_error(CASES[name], CASES[name].family, schedule, draws) < LIMIT
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [("gaussian", {"scale_mean": 0.65}), ("gaussian", {"least_variances": None}), ("diagonal", {"kappa": 0.2})],
+)
+def test_a_planted_error_is_caught(name, error):
+    assert chain_error(CASES[name], replace(CASES[name].family, **error), "gibbs") > LIMIT
+
+
+def test_many_rows():
+    """Copies of two rows. Given the switches their clusters are independent, so the recursion serves for each state."""
+    counts, gaps, process = (27, 18), (2.2, 1.6), dpfast.DirichletProcess(4.0)
+    columns = [gaussian_copies(gap, counts).log_marginal for gap in gaps]
+    sums = 0
+    for on in (0,), (1,), (0, 1):
+        case = Copies([[0, 0], gaps], counts, None, lambda a, b, on=on: sum(columns[j](a, b) for j in on))
+        idle = sum(columns[j](*counts) for j in (0, 1) if j not in on)
+        sums += exact_sums(case, process) * np.exp(np.longdouble(idle)) * special.beta(1 + len(on), 3 - len(on))
+    family = selecting(case.data, dpfast.DiagonalGaussian(mean=0, kappa=0.5, dof=30, scale=30))
+
+    def error(family):
+        chain = dpfast.Chain(case.data, family, process, rng=1)
+        chain.warm_up(50)
+        drawn = statistics(draw_labels(chain, 4000), case)
+        return np.abs(z_score(drawn, (sums[1:] / sums[0]).astype(float), 40)).max()
+
+    assert error(family) < LIMIT < error(replace(family, kappa=1.0))
+
+
+IDLE_MEANS, IDLE_PRECISIONS = np.array([0.3, -0.2, 0.1]), np.array([0.7, 1.4, 2.0])
+
+
+def kernel_at(model, rows, on):
+    """Return a kernel with these switches on, and its hyperparameters."""
+    kernel = model.kernel(rows)
+    hyper = kernel.get_hyper()
+    end = len(hyper) - isinstance(model, type(CASES["diagonal"].family))
+    hyper[end - 9 : end] = np.r_[on, IDLE_MEANS, IDLE_PRECISIONS]
+    kernel.set_hyper(hyper)
+    return kernel, hyper
+
+
+@pytest.mark.parametrize("on", [*STATES, np.zeros(3, bool)], ids=lambda on: "".join(map(str, on.astype(int))))
+def test_the_gaussian_densities_are_those_of_the_two_parts(on):
+    model = selective()
+    kernel, hyper = kernel_at(model, ROWS, on)
+    cluster = mixture.expand(kernel, stack.gather(kernel, np.ones(5, int), 2)[1:])
+
+    def marginal(x, seen):
+        own, idle = seen & on, seen & ~on
+        total = stats.norm.logpdf(x[:, idle], IDLE_MEANS[idle], IDLE_PRECISIONS[idle] ** -0.5).sum()
+        scale = hyper[4] * np.eye(own.sum())
+        return total + (log_marginal(x[:, own], 0, hyper[0], hyper[10] + own.sum(), scale) if own.any() else 0)
+
+    assert mixture.log_marginals(kernel, cluster)[0] == pytest.approx(marginal(ROWS, np.ones(3, bool)))
+    new = np.where(STATES, UNIT[:7], nan)
+    expected = [
+        marginal(np.vstack([ROWS, row]), seen) - marginal(ROWS, seen) for row, seen in zip(new, STATES, strict=True)
+    ]
+    np.testing.assert_allclose(mixture.log_scores(kernel_at(model, new, on)[0], cluster)[:, 0], expected)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "diagonal"])
+def test_drawn_and_expected_parameters_agree_with_the_scores(name):
+    kernel, _ = kernel_at(CASES[name].family, ROWS, [1, 0, 1])
+    cluster = mixture.expand(kernel, stack.gather(kernel, np.ones(5, int), 2)[1:])
+    drawn = mixture.draw_parameters(kernel, cluster.repeat(20_000, axis=0), np.random.default_rng(0))
+    likelihoods = mixture.log_scores(kernel, drawn, True).T
+    expected = mixture.log_scores(kernel, mixture.draw_parameters(kernel, cluster, None), True)[:, 0]
+    assert np.abs(z_score(likelihoods, expected)).max() < LIMIT
+    assert np.abs(z_score(np.exp(likelihoods), np.exp(mixture.log_scores(kernel, cluster)[:, 0]))).max() < LIMIT
+
+
+def hidden_groups(n_columns, gap):
+    x = np.random.default_rng(1).normal(size=(200, n_columns))
+    x[100:, 3] += gap
+    return x
+
+
+def quick(data, family=None):
+    return dpfast.sample(data, family, draws=150, chains=1, rng=0)
+
+
+@pytest.mark.parametrize("family", [dpfast.Gaussian(), dpfast.DiagonalGaussian()], ids=type)
+def test_one_informative_column_among_forty(family):
+    x = hidden_groups(40, 7)
+    x[::7, 5] = nan
+    posterior = quick(x, family)
+    assert list(posterior.clustering().sizes) == [100, 100]
+    relevance = posterior.relevance
+    assert relevance.pop(3) > 0.95 and np.mean(list(relevance.values())) < 0.1
+
+
+@pytest.mark.parametrize("family", [dpfast.Gaussian(), dpfast.DiagonalGaussian()], ids=type)
+def test_marginal_densities_are_those_with_the_other_columns_missing(family):
+    x = hidden_groups(6, 7)
+    posterior = quick(x, family)
+    blanked = np.where(np.isin(np.arange(6), [3, 1]), x, nan)[::20]
+    marginal = posterior.density(x[::20, [3, 1]], columns=[3, 1]).mean
+    np.testing.assert_allclose(marginal, np.exp(posterior.log_density(blanked)), rtol=0.03)
+
+
+def test_a_table_reports_each_column_by_name():
+    rng, x = np.random.default_rng(0), hidden_groups(4, 8)
+    frame = pd.DataFrame({"size": x[:, 3], "noise": x[:, 0], "inches": x[:, 3] / 2.54, "fixed": 1.5})
+    frame = frame.assign(kind=np.repeat(["p", "q"], 100), coin=rng.choice(["heads", "tails"], 200))
+    for fit in quick(frame), dpfast.variational(frame, rng=0):
+        relevance = fit.relevance
+        assert list(relevance) == list(frame)
+        assert min(relevance["size"], relevance["inches"], relevance["kind"]) > 0.9
+        assert relevance["fixed"] == 0 and max(relevance["noise"], relevance["coin"]) < 0.4
+
+
+@pytest.mark.parametrize("encode", [pd.DataFrame, pd.get_dummies])
+def test_an_unrelated_category_does_not_leave_the_partition_to_its_prior(encode):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 2)), columns=["x", "y"]).assign(kind=rng.choice(list("pqr"), 300))
+    assert quick(encode(frame)).n_clusters.mean() < 4  # the prior's mean is about 7
+
+
+def test_a_whole_block_can_be_idle():
+    rng, kind = np.random.default_rng(0), np.repeat([False, True], 150)
+    frame = pd.DataFrame({name: kind ^ (rng.random(300) < 0.05) for name in "abcde"}).assign(noise=rng.normal(size=300))
+    relevance = quick(frame).relevance
+    assert relevance.pop("noise") < 0.2 and min(relevance.values()) > 0.9
+
+
+@pytest.mark.parametrize(
+    "family",
+    [dpfast.Gaussian(kappa=0.1), dpfast.DiagonalGaussian(scale=2), dpfast.Categorical(concentration=1)],
+    ids=type,
+)
+def test_a_given_prior_has_no_switches(family):
+    assert np.isnan(list(quick(hidden_groups(4, 8).round(), family).relevance.values())).all()
