@@ -68,7 +68,8 @@ def summarise(findings: Findings) -> Summary:
         blocks += [Heading("What tells them apart" if n_groups > 1 else "Parameters"), _grid(numbers, *telling)]
     if noun == "group":
         blocks += _unlike_components(clustering, count)
-    blocks += overdispersion_notes(findings.mixtures)
+    as_sampled = findings.mixtures if findings.population is None else findings.population.sampled
+    blocks += overdispersion_notes(as_sampled)
     if isinstance(findings, SampledFindings):
         blocks += _chains(findings)
     return Summary([*blocks, *_model(findings)])
