@@ -22,6 +22,8 @@ LUMP_ROWS, NEIGHBOURS = 5, 3
 CONSTANT_WIDTH = 1e-3  # of a constant column's value: any interval stops its variance from vanishing
 LUMP_SHARE = 0.01  # of a column: fewer equal values cannot hold a cluster of their own
 HEAP_RATIO, HEAP_ERRORS = 1.5, 3.0  # a heap is so many times its neighbours, and so many standard errors above them
+SHARED_JUMP = 1.5  # the median square of a count's jump from its neighbours, in variances: chance gives 0.45
+SHARED_NEIGHBOURS = 8  # on either side: the mean of so many counts, each as variable as it is large, errs by a quarter
 FEWEST_HEAPS = 4  # fewer peaks at even steps may well be groups
 
 
@@ -202,15 +204,19 @@ def _is_uneven(values: np.ndarray, counts: np.ndarray, step: float) -> bool:
 
 
 def _local_steps(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Return the width that each value's rows would fill at the density around it, and at least the gap there.
+    """Return the gap around each value: a median, so that the space between two groups does not count.
 
-    That gap is a median, so that the space between two groups does not count.
+    Where the counts jump about, rows share values for some other reason than rounding, as members of one department
+    share its rating. Only the average over a value's neighbours then says anything of the density.
     """
     windows, gaps = np.lib.stride_tricks.sliding_window_view, np.diff(values)
     ends = np.minimum(gaps[[0, -1]], 2 * gaps[[1, -2]])
     local_gaps = np.median(windows(np.pad(gaps, 2, constant_values=tuple(ends)), 4), axis=1)
-    around = windows(np.pad(counts, NEIGHBOURS, "edge"), 2 * NEIGHBOURS + 1).mean(axis=1)
-    return local_gaps * np.maximum(counts / around, 1)
+    jumps = (counts[1:-1] - (counts[:-2] + counts[2:]) / 2) ** 2 / (counts[1:-1] + (counts[:-2] + counts[2:]) / 4)
+    if len(values) <= 2 * SHARED_NEIGHBOURS or np.median(jumps) < SHARED_JUMP:
+        return local_gaps
+    mean_gaps = windows(np.pad(local_gaps, SHARED_NEIGHBOURS, "edge"), 2 * SHARED_NEIGHBOURS + 1).mean(axis=1)
+    return 2 * SHARED_NEIGHBOURS * mean_gaps
 
 
 def _lump_width(value: float, others: np.ndarray) -> float:
