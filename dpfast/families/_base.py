@@ -91,6 +91,10 @@ class Model(Family, Statistics, Hints, Presentation):
     def given(self) -> tuple[Name, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "given")
 
+    def rough_kernel(self, rows: Rows) -> compiled.Family:
+        """Return a kernel that scores quickly, for the search: it may take a typical latent value for exact."""
+        return self.kernel(rows)
+
     def scattered_kernels(self, rows: Rows, count: int, rng: np.random.Generator) -> list[compiled.Family]:
         """Return at most `count` kernels, whose mean density for a row is about that of its recorded values."""
         return [self.kernel(rows, self.latent(rows, rng)) for _ in range(count)]

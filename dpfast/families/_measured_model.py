@@ -212,6 +212,9 @@ class MeasuredModel(Model):
         own = self.latent_rows(rows)
         return self.reader(own, rounded=latent is not None).kernel(own.values, latent)
 
+    def rough_kernel(self, rows: np.ndarray) -> compiled.Family:
+        return self.model.kernel(self.latent_rows(rows).points)
+
     def scattered_kernels(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> list[compiled.Family]:
         return super().scattered_kernels(rows, count, rng) if self._is_exact else [self.kernel(rows)]
 

@@ -99,7 +99,7 @@ cdef class Cells:
         for i in range(packed(count)):
             covariance[i] = variance * self.covariance[i]
         for noisy in range(1, -1, -1):
-            for a in range(count):
+            for a in range(count - 1, -1, -1):
                 if not self.spans[a] or is_noisy(self.spans[a]) != noisy:
                     continue
                 deviation = sqrt(max(covariance[diagonal(a)], 1e-300))
@@ -109,6 +109,8 @@ cdef class Cells:
                     slopes[i] = covariance[packed(max(a, i)) + min(a, i)] / deviation
                     means[i] += slopes[i] * given.mean
                 for i in range(count):
+                    if i >= a and self.spans[i] and is_noisy(self.spans[i]) >= noisy:
+                        continue  # its turn is over
                     line, loss = covariance + packed(i), slopes[i] * (1 - given.variance)
                     for j in range(i + 1):
                         line[j] -= loss * slopes[j]
