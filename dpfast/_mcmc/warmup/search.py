@@ -126,7 +126,7 @@ class _Search:
         """Label the rows by the clusters found on fewer of them."""
         if state is None:
             return np.zeros(part.n_rows, np.intc)
-        kernel = part.model.kernel(part.rows)
+        kernel = part.model.rough_kernel(part.rows)
         kernel.set_hyper(state.family.get_hyper())
         return compact(mixture.assign(kernel, state.clusters(), state.cluster_sizes(), self.rng))
 

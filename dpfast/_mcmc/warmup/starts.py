@@ -22,7 +22,7 @@ def cells(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
     if not problem.model.is_conjugate:
         return uncollapsed.cells(problem, count, rng)
     seeds = problem.take(rng.choice(problem.n_rows, count, replace=False)).state(np.arange(count), rng)
-    return compact(mixture.assign(problem.model.kernel(problem.rows), seeds.clusters(), 1.0, rng, 1e6))
+    return compact(mixture.assign(problem.model.rough_kernel(problem.rows), seeds.clusters(), 1.0, rng, 1e6))
 
 
 def starting_labels(problem: Problem, init: Any, rng: np.random.Generator) -> np.ndarray:
