@@ -98,7 +98,8 @@ def test_it_takes_every_argument_and_has_every_attribute_in_its_shape(kind, meth
         np.testing.assert_allclose(ours.precisions_ * ours.covariances_, 1)
         np.testing.assert_allclose(ours.precisions_cholesky_**2, ours.precisions_)
     else:
-        np.testing.assert_allclose(ours.covariances_ - COVARIANCE, 0, atol=0.1 if kind == "tied" else 0.3)
+        # A variance of all the rows has a standard error of 0.05, and the variational fit holds it at about one draw.
+        np.testing.assert_allclose(ours.covariances_ - COVARIANCE, 0, atol=0.2 if kind == "tied" else 0.3)
         np.testing.assert_allclose(ours.precisions_ @ ours.covariances_ - np.eye(2), 0, atol=1e-10)
         assert not np.tril(ours.precisions_cholesky_, -1).any()
 
@@ -252,3 +253,11 @@ def test_sample_weights_give_the_weighted_population(method):
     for bad in weights[1:], -weights, 0 * weights, np.nan * weights:
         with pytest.raises(ValueError, match="sample_weight"):
             fit.fit(X, sample_weight=bad)
+
+
+def test_the_tied_covariance_is_right_however_far_it_is_from_that_of_all_rows():
+    rng = np.random.default_rng(0)
+    rows = rng.multivariate_normal([0, 0], COVARIANCE, 20_000) + 30 * rng.integers(3, size=(20_000, 2))
+    fit = DirichletProcessMixture(covariance_type="tied", **QUICK).fit(rows)
+    assert fit.n_components_ == 9
+    np.testing.assert_allclose(fit.covariances_, COVARIANCE, atol=0.04)  # four standard errors

@@ -16,9 +16,11 @@ from sklearn.utils import check_array
 
 import dpfast
 from dpfast._common import checks
+from dpfast._results.base import Answers
 from dpfast.families._base import Family
-from dpfast.priors import Prior
+from dpfast.priors import Prior, Wishart
 from dpfast.processes import Process
+from dpfast.sklearn._fitting import convergence_warnings_ignored
 
 # Both libraries use the normal-inverse-Wishart prior, in the same parameters.
 PRIORS = {
@@ -33,7 +35,8 @@ CHOICES = {
     "init_params": (None, "kmeans", "k-means++", "random", "random_from_data"),
     "method": ("mcmc", "variational"),
 }
-TIED_WEIGHT = 20  # of the shared covariance, in data sets: a component's own rows then give under 5% of its covariance
+TIED_WEIGHT = 10  # of the shared covariance, in data sets: a component's own rows give under a tenth of its covariance
+PILOT_WEIGHT = 2  # degrees of freedom beyond the columns: about the weakest prior whose inverse has a mean
 MOST_STARTING_CLUSTERS = 20  # both methods split clusters as they need to, and merging many is slow
 
 
@@ -60,17 +63,16 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def family_of(arguments: Mapping[str, Any], n_rows: int, n_columns: int) -> Family:
+def family_of(arguments: Mapping[str, Any], n_columns: int) -> Family:
+    """Return the family with the given priors. For "tied" it is the "full" one, to be passed to `tied`."""
     kind = arguments["covariance_type"]
     given = {name: arguments[name] for name in PRIORS if arguments[name] is not None}
     family: Any = dpfast.DiagonalGaussian() if kind == "diag" else dpfast.Gaussian()
-    if kind == "tied":
-        if refused := sorted(given.keys() & {"covariance_prior", "degrees_of_freedom_prior"}):
-            raise ValueError(
-                f"{refused[0]} cannot be used with covariance_type='tied', whose shared covariance has a prior "
-                "that suits the data: leave it out, or use covariance_type='full'"
-            )
-        family = replace(family, dof=n_columns + TIED_WEIGHT * n_rows)
+    if kind == "tied" and (refused := sorted(given.keys() & {"covariance_prior", "degrees_of_freedom_prior"})):
+        raise ValueError(
+            f"{refused[0]} cannot be used with covariance_type='tied', whose shared covariance has a prior "
+            "that suits the data: leave it out, or use covariance_type='full'"
+        )
     shapes = {"mean_prior": (n_columns,), "covariance_prior": (n_columns,) * (1 if kind == "diag" else 2)}
     for name, value in given.items():
         if name in shapes and not isinstance(value, Prior) and np.shape(value) not in ((), shapes[name]):
@@ -82,6 +84,28 @@ def family_of(arguments: Mapping[str, Any], n_rows: int, n_columns: int) -> Fami
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name}, which is the family's {PRIORS[name]}: {error}") from None
     return family
+
+
+def tied(family: Any, process: Process, rows: np.ndarray, **options: Any) -> Family:
+    """Hold the components' covariances close to one learned matrix, by a great many degrees of freedom.
+
+    That matrix then moves only a little in each step, so its weak prior is centred on a pilot fit, where it starts.
+    """
+    n_rows, n_columns = rows.shape
+    dof = n_columns + TIED_WEIGHT * n_rows
+    with convergence_warnings_ignored():
+        pilot = dpfast.variational(rows, family, process, **options)
+    model: Any = pilot.family
+    if model.spherical or model.dimension < n_columns:  # only the default prior can cope with so few rows or dimensions
+        return replace(family, dof=dof)
+    weight = n_columns + PILOT_WEIGHT
+    return replace(family, dof=dof, scale=Wishart(weight, pooled_covariance(pilot) * dof / weight))
+
+
+def pooled_covariance(result: Answers) -> np.ndarray:
+    """Return the mean of the components' covariances, which leaves out how far apart those of one group lie."""
+    parameters = result.components().parameters
+    return np.tensordot(parameters["weight"].mean, parameters["covariance"].mean, 1)
 
 
 def process_of(arguments: Mapping[str, Any]) -> Process:

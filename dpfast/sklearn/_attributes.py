@@ -10,15 +10,14 @@ from scipy.linalg import solve_triangular
 
 from dpfast._results.base import Answers
 from dpfast._results.clustering import Clustering
-from dpfast.sklearn._arguments import PRIORS
+from dpfast.sklearn._arguments import PRIORS, pooled_covariance
 
 SINGULAR_RIDGE = 1e-6  # times a column's variance: scikit-learn's default `reg_covar`, but free of units
 
 
 def cluster_attributes(result: Answers, clustering: Clustering, kind: str, reg_covar: float) -> dict[str, Any]:
-    if kind == "tied":  # what the components share, which leaves out how far apart those of one group lie
-        parameters = result.components().parameters
-        covariances = np.tensordot(parameters["weight"].mean, parameters["covariance"].mean, 1)
+    if kind == "tied":
+        covariances = pooled_covariance(result)
     else:
         covariances = np.array(clustering.parameters["variance" if kind == "diag" else "covariance"])
     ridge = np.maximum(reg_covar, _ridge(result.family, kind))

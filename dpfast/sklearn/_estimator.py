@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 from dpfast._common import checks
 from dpfast._results.membership import ScoredRows
 from dpfast._results.simulation import rows_from
-from dpfast.sklearn._arguments import check_choices, checked_weights, family_of, process_of, starting_labels
+from dpfast.sklearn._arguments import check_choices, checked_weights, family_of, process_of, starting_labels, tied
 from dpfast.sklearn._attributes import cluster_attributes, precision_factors, prior_attributes
 from dpfast.sklearn._fitting import fitted, not_negative
 
@@ -208,7 +208,9 @@ class DirichletProcessMixture(DensityMixin, BaseEstimator):
         warm_labels = self._warm_labels(X, process.max_clusters)
         self._forget()
         rows, rng = self._checked(X, reset=True), check_random_state(self.random_state)
-        family, weights = family_of(arguments, *rows.shape), checked_weights(sample_weight, len(rows))
+        family, weights = family_of(arguments, rows.shape[1]), checked_weights(sample_weight, len(rows))
+        if self.covariance_type == "tied":
+            family = tied(family, process, rows, threads=threads, progress=False, rng=rng.randint(2**31))
 
         def start() -> dict[str, Any]:
             labels = warm_labels

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -36,10 +37,7 @@ def fitted(arguments: Mapping[str, Any], start: Start) -> Fit:
     n_init, max_iter, tol = checks.integer(arguments["n_init"], "n_init", 1), arguments["max_iter"], arguments["tol"]
     max_iter = None if max_iter is None else checks.integer(max_iter, "max_iter", 1)
     tol = None if tol is None else not_negative(tol, "tol")
-    with warnings.catch_warnings():
-        # A run that is then extended or discarded, or a start of few distinct rows, is no cause for a warning.
-        warnings.simplefilter("ignore", dpfast.ConvergenceWarning)
-        warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+    with convergence_warnings_ignored():
         if arguments["method"] == "variational":
             fit = _best_approximation(start, n_init, max_iter, tol)
         else:
@@ -48,6 +46,15 @@ def fitted(arguments: Mapping[str, Any], start: Start) -> Fit:
     if fit.doubt:
         warn(f"the fit did not converge: {fit.doubt}. Raise max_iter", ConvergenceWarning)
     return fit
+
+
+@contextmanager
+def convergence_warnings_ignored() -> Iterator[None]:
+    """A run that is then extended or discarded, or a start of few distinct rows, is no cause for a warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dpfast.ConvergenceWarning)
+        warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+        yield
 
 
 def not_negative(value: Any, name: str) -> float:
