@@ -14,12 +14,13 @@ import numpy as np
 
 cimport cython
 from libc.math cimport log
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.family cimport Family
 from dpfast._core.observed cimport log_observed
+from dpfast._core.replay cimport Replay, stream
 from dpfast._core.seating cimport draw_seat, take_seat, weigh_seats
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport bits_of
@@ -48,8 +49,7 @@ cdef class Bridge(Move):
     cdef State seated
     cdef Py_ssize_t low, done
     cdef bint follows, imputes, proposes, by_cluster
-    cdef bitgen_t bits
-    cdef uint64_t counter
+    cdef Replay replay
     cdef double[:, ::1] record
     cdef int[::1] slots  # by the state's slot: the slot in `seated`, or -1 until its first row
 
@@ -134,7 +134,7 @@ cdef class Bridge(Move):
         else:
             slot = draw_seat(self.seated)
             if self.by_cluster:  # bring back the latent values that were proposed for this cluster
-                log_observed(self.seated.family, row, self.seated.cluster(slot), self.stream(seed, slot))
+                log_observed(self.seated.family, row, self.seated.cluster(slot), stream(&self.replay, seed, slot))
             if self.imputes:
                 self.seated.family.impute(row, self.seated.cluster(slot), state.rng)
                 self.seated.family.load(&row, 1)
@@ -154,31 +154,7 @@ cdef class Bridge(Move):
         for slot in range(count):
             if slot != own:
                 scores[slot * TILE] = log_observed(self.seated.family, row, self.seated.cluster(slot),
-                                                   self.stream(seed, slot))
+                                                   stream(&self.replay, seed, slot))
         vector.normalise(scores, count, shift, &self.seated.weights[0])
         vector.total(&self.seated.weights[0], masses, count, total)
         return shift[0] + log(total[0])
-
-    cdef inline bitgen_t* stream(self, uint64_t seed, Py_ssize_t slot) noexcept nogil:
-        """Return a generator that gives the same numbers whenever it is asked for with this seed and slot."""
-        self.counter = seed + (<uint64_t>slot << 32)
-        self.bits = bitgen_t(&self.counter, next_uint64, next_uint32, next_double, next_uint64)
-        return &self.bits
-
-
-cdef uint64_t next_uint64(void* counter) noexcept nogil:
-    """A step of SplitMix64 (Steele, Lea and Flood 2014), which unlike NumPy's generators is seeded at no cost."""
-    cdef uint64_t* state = <uint64_t*>counter
-    state[0] += 0x9e3779b97f4a7c15ULL
-    cdef uint64_t z = state[0]
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL
-    return z ^ (z >> 31)
-
-
-cdef uint32_t next_uint32(void* counter) noexcept nogil:
-    return next_uint64(counter) >> 32
-
-
-cdef double next_double(void* counter) noexcept nogil:
-    return (next_uint64(counter) >> 11) / 9007199254740992.  # 53 bits, over 2⁵³
