@@ -173,6 +173,7 @@ IDLE = {
     "round-off": (0.1 * np.arange(400) + 0.3) - 0.1 * np.arange(400),
     "years": np.random.default_rng(1).integers(2019, 2022, 400),
     "dummies": np.eye(4)[np.random.default_rng(1).integers(4, size=400)],
+    "dummies without the first": np.eye(4)[np.random.default_rng(1).integers(4, size=400), 1:],
 }
 
 
@@ -182,6 +183,21 @@ def test_columns_that_say_nothing_cut_no_group(columns):
     assert list(posterior.components().sizes[:2]) == pytest.approx([200, 200], abs=5)
     new = posterior.sample_predictive(200, rng=0)[:, 2:]
     assert set(new.sum(axis=1).round(9)) <= set(columns.reshape(400, -1).sum(axis=1).round(9))
+
+
+def test_dummies_are_one_category():
+    data = pd.get_dummies(pd.DataFrame({"u": U, "kind": np.array(list("abc"))[np.searchsorted([-0.5, 0.5], U)]}))
+    posterior, flags = fit(data), ["kind_a", "kind_b", "kind_c"]
+    assert posterior.density(np.eye(3), columns=flags).mean.sum() == pytest.approx(1, abs=0.01)
+    assert (posterior.sample_predictive(100, rng=0).dtypes == data.dtypes).all()
+    holed = pd.DataFrame({"u": [2.0, -2.0], "kind_a": [np.nan, 0], "kind_b": np.nan, "kind_c": [np.nan, 0]})
+    assert posterior.impute(holed).data[flags].astype(int).to_numpy().tolist() == [[0, 0, 1], [0, 1, 0]]
+    with pytest.raises(ValueError, match="row 1 has only some of the dummies"):
+        posterior.log_density(holed)
+
+
+def test_rare_flags_that_never_meet_by_chance_are_not_dummies():
+    assert not dpfast.Chain(np.random.default_rng(0).random((100, 40)) < 0.03).family.column_notes
 
 
 GOOD = {"y": [1.0, 2.0, 3.0, 4.5], "e": [0.1, 0.2, 0.1, 0.3], "c": [False, True, False, False]}

@@ -22,6 +22,7 @@ from dpfast.families._columns import Block, Columns, ColumnsModel
 from dpfast.families._custom import CustomModel
 from dpfast.families._diagonal import DiagonalGaussian, DiagonalGaussianModel
 from dpfast.families._dirichlet_multinomial import DirichletMultinomial, DirichletMultinomialModel
+from dpfast.families._dummies import DummiesModel
 from dpfast.families._exponential import Exponential, ExponentialModel
 from dpfast.families._gaussian import Gaussian, GaussianModel
 from dpfast.families._location import GaussianLocation, GaussianLocationModel
@@ -80,6 +81,7 @@ CLASSES: dict[str, type] = {
     "CustomModel": CustomModel,
     "DiagonalGaussianModel": DiagonalGaussianModel,
     "DirichletMultinomialModel": DirichletMultinomialModel,
+    "DummiesModel": DummiesModel,
     "ExponentialModel": ExponentialModel,
     "GaussianLocationModel": GaussianLocationModel,
     "GaussianModel": GaussianModel,

@@ -127,7 +127,7 @@ class Answers:
         given = strata.given_of(findings, given, x)
         if given.columns:
             return self._band(curves.density(findings.mixtures, x, columns, given), level)
-        table = _columns.matched(findings.problem.schema, x, columns)
+        table = _columns.matched(findings.problem.schema, x, columns, self.family.optional)
         if table.n_rows == 1 < given.n_rows:
             table = table.take(np.zeros(given.n_rows, np.intp))
         result = np.empty((3, table.n_rows))

@@ -32,10 +32,10 @@ def chosen_names(schema: Schema, columns: Any, argument: str = "columns") -> tup
     return tuple(names)
 
 
-def matched(schema: Schema, x: Any, columns: Any) -> Table:
+def matched(schema: Schema, x: Any, columns: Any, optional: tuple[Name, ...] = ()) -> Table:
     """Read rows of `columns` alone or, without those, of all the columns."""
     if columns is None:
-        return schema.match(x)
+        return schema.match(x, optional=optional)
     names = chosen_names(schema, columns)
     table = Schema(names, schema.named, False).match(x)
     return table.renamed(names, True, table.argument)

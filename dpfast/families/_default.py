@@ -6,7 +6,7 @@ from dpfast._data.table import Table
 from dpfast.families._base import Family, Model, Name
 from dpfast.families._categorical import Categorical
 from dpfast.families._columns import Columns
-from dpfast.families._dummies import dummy_sets
+from dpfast.families._dummies import DummiesModel, dummy_sets
 from dpfast.families._gaussian import ROWS_PER_COLUMN, Gaussian
 from dpfast.families._multinomial import Multinomial
 from dpfast.families._selective import with_switches
@@ -23,7 +23,7 @@ def bind_family(family: Any, table: Table) -> Model:
 def default_family(table: Table) -> Family:
     """Numeric and ordinal columns are jointly Gaussian, and the rest categorical.
 
-    Sparse rows are multinomial, and so is a set of dummies.
+    A set of dummies is one category, and sparse rows are multinomial.
     """
     if table.is_sparse:
         return Multinomial()
@@ -38,5 +38,5 @@ def default_family(table: Table) -> Family:
     others = tuple(name for name in names if not (name in ordinal or table.is_numeric(name)))
     blocks: dict[tuple[Name, ...], Family] = {numeric: Gaussian(), others: Categorical()}
     blocks.pop((), None)
-    blocks |= dict.fromkeys(dummies, Multinomial())
+    blocks |= {names: DummiesModel.of(table.select(names)) for names in dummies}
     return Columns(blocks) if len(blocks) > 1 else next(iter(blocks.values()))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 from dpfast._common.saved import Saved
 from dpfast._data.column import Name, name_of
+from dpfast._data.table import Table
 
 KINDS = "real", "positive", "count", "ordinal"
 COMPANIONS = "error", "left_censored", "right_censored"  # the arguments that name other columns
@@ -101,6 +102,21 @@ def check_measured(family: Any) -> None:
 def companions(measured: Mapping[Name, Measured] | None) -> tuple[Name, ...]:
     """Return the columns of errors and of censoring flags."""
     return tuple(dict.fromkeys(name for own in (measured or {}).values() for name in own.companions))
+
+
+def by_name(measured: Mapping[Name, Measured], table: Table) -> dict[Name, Measured]:
+    """Put the table's names in the place of positions, and refuse the columns that it lacks."""
+
+    def name(column: Name) -> Name:
+        is_position = column not in table and isinstance(column, int) and -len(table.names) <= column < len(table.names)
+        return table.names[int(column)] if is_position else table.select([column]).names[0]
+
+    def named(own: Measured) -> Measured:
+        columns = {argument: getattr(own, argument) for argument in COMPANIONS}
+        changes: dict[str, Any] = {argument: name(at) for argument, at in columns.items() if at is not None}
+        return replace(own, **changes)
+
+    return {name(column): named(own) for column, own in measured.items()}
 
 
 def _column_name(column: Any, argument: str) -> Name:

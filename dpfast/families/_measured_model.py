@@ -16,7 +16,7 @@ from dpfast._core.cells import redraw_rows
 from dpfast._data.column import Level
 from dpfast._data.table import Table
 from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
-from dpfast.families._measured import Measured, companions
+from dpfast.families._measured import Measured, by_name, companions
 from dpfast.families._readings import Reading, flag_numbers, found_scale, stated_reading
 from dpfast.families._rounding import CellWidths, Rounding, stated_rounding
 from dpfast.families._scales import Ordinal
@@ -49,12 +49,10 @@ class Measurable(Family):
 
 
 def _bind(family: Any, table: Table) -> Model:
-    measured: dict[Name, Measured] = dict(family.measured or {})
+    measured = by_name(family.measured or {}, table)
     if (response := family.response_in(table)) is not None and measured:
         family = replace(family, response=response)  # its position may change as errors and flags are left out
     others = companions(measured)
-    if measured:
-        table.select([*measured, *others])
     if clash := [name for name in measured if name in others or response not in (None, name)]:
         role = "holds errors or censoring flags" if clash[0] in others else "is not the response"
         raise ValueError(f"measured has column {clash[0]!r}, which {role}")

@@ -11,6 +11,7 @@ PROPOSALS = 128  # for each row, at most
 SWEEPS = 32  # after that: boxes that defeat rejection are narrow, and there each sweep leaves little of the last
 FEW_VALUES = 256  # NumPy handles so many about as fast as one, so a few rows get several proposals at a time
 NEGLIGIBLE = 1e-8  # a half-width, in deviations, below which an interval's probability is lost to cancellation
+NOISY_SWEEPS = 12  # between a t row's weight and its noisy values
 OPEN_LENGTH = 1e4  # in deviations past the mean: an open interval is closed there
 NARROW = math.sqrt(math.pi / 2)  # the half-width at which an interval's width times the peak density is 1
 
@@ -84,20 +85,26 @@ def _draw_with_noise(
     rng: np.random.Generator,
     df: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Given its noisy cells each row is normal still, with a mean and covariance of its own."""
-    if df < math.inf:
-        raise TypeError("set_data and weights cannot serve a StudentT family whose cells have errors: use Gaussian")
-    result, step = np.empty(values.shape), max(1, CHUNK_VALUES // values.shape[1] ** 2)
+    """Given its weight and its noisy cells, each row is normal still, with a mean and covariance of its own."""
+    result, weights = np.empty(values.shape), np.ones(len(values))
+    step = max(1, CHUNK_VALUES // values.shape[1] ** 2)
     for start in range(0, len(values), step):
         part = slice(start, start + step)
-        mean, covariance, is_noisy = means[labels[part]], covariances[labels[part]], widths[part] < 0
-        for j in np.flatnonzero(is_noisy.any(axis=0)):
-            gains = covariance[:, j] * (is_noisy[:, j] / (covariance[:, j, j] + widths[part, j] ** 2))[:, np.newaxis]
-            mean += gains * np.nan_to_num(values[part, j] - mean[:, j])[:, np.newaxis]
-            covariance -= gains[:, :, np.newaxis] * covariance[:, np.newaxis, j]
+        own, is_noisy = labels[part], widths[part] < 0
         boxes = np.where(is_noisy, np.nan, values[part]), np.maximum(widths[part], 0)
-        result[part] = draw_in_boxes(*boxes, mean, covariance, np.arange(len(mean)), rng)[0]
-    return result, np.ones(len(values))
+        for _sweep in range(NOISY_SWEEPS if df < math.inf else 1):
+            mean, covariance = means[own], covariances[own] / weights[part, np.newaxis, np.newaxis]
+            for j in np.flatnonzero(is_noisy.any(axis=0)):
+                precisions = is_noisy[:, j] / (covariance[:, j, j] + widths[part, j] ** 2)
+                gains = covariance[:, j] * precisions[:, np.newaxis]
+                mean += gains * np.nan_to_num(values[part, j] - mean[:, j])[:, np.newaxis]
+                covariance -= gains[:, :, np.newaxis] * covariance[:, np.newaxis, j]
+            result[part] = draw_in_boxes(*boxes, mean, covariance, np.arange(len(own)), rng)[0]
+            if df < math.inf:
+                offsets = result[part] - means[own]
+                distances = np.vecdot(offsets, np.linalg.solve(covariances[own], offsets[..., np.newaxis])[..., 0])
+                weights[part] = rng.chisquare(df + values.shape[1], len(own)) / (df + distances)
+    return result, weights
 
 
 class _Boxes:
