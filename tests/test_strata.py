@@ -335,6 +335,6 @@ def test_words_by_document_give_their_topics():
     rng, document = np.random.default_rng(0), np.arange(4000) // 20
     topic = (rng.random((4000, 1)) > rng.dirichlet([0.2] * 3, 200).cumsum(axis=1)[document]).sum(axis=1)
     words = 10 * topic + rng.integers(10, size=4000)
-    labels = quick(words, dpfast.Categorical(), by=document, chains=1).partitions[0, -1]
-    assert pd.crosstab(labels, topic).max(axis=1).sum() > 0.9 * 4000
-    assert np.sort(np.bincount(labels))[-3:].sum() > 0.8 * 4000
+    labels = quick(words, dpfast.Categorical(), by=document, chains=1).clustering().labels
+    counts = pd.crosstab(labels, topic)
+    assert counts.max(axis=1).sum() > 0.9 * 4000 and counts.max(axis=0).sum() > 0.9 * 4000

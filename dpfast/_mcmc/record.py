@@ -125,7 +125,7 @@ class Record:
         return Record(self.max_partitions, self.max_snapshots, list(self.traces), *kept)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Return a few stacked arrays in place of thousands of small ones. docs/saving.md describes them."""
+        """Return a few stacked arrays in place of thousands of small ones. docs/file-format.md has them."""
         sizes, statistics = zip(*self.snapshots.values(), strict=True) if self.snapshots else ([[]], [[]])
         return {
             "max_partitions": self.max_partitions,
