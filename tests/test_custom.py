@@ -202,5 +202,3 @@ def test_what_needs_conjugacy_is_refused():
     for fit in dpfast.variational, dpfast.log_evidence:
         with pytest.raises(ValueError, match="needs a conjugate family"):
             fit(FEW, Location(), dpfast.DirichletProcess())
-    with pytest.raises(ValueError, match="Columns needs a conjugate family"):
-        dpfast.sample(FEW, dpfast.Columns({0: Location()}))

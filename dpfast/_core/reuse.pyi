@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dpfast._core.family import Family
 from dpfast._core.state import State
 
 def reassign(
@@ -12,4 +13,5 @@ def reassign(
     scores: np.ndarray,
     more: Callable[[], tuple[np.ndarray, np.ndarray]],
     log_likelihoods: np.ndarray,
+    collapsed: tuple[tuple[Family, int], ...],
 ) -> None: ...

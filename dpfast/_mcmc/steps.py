@@ -30,6 +30,8 @@ FULL_PACE = Pace()
 
 def latent_steps(kernel: Family, pace: Pace = FULL_PACE, *, steps_prior: bool = False) -> list[Step]:
     """Return the steps on the rows' latent values and, with `steps_prior`, on the hyperparameters of their prior."""
+    if not kernel.is_conjugate:  # its sweep takes them
+        return []
     steps = []
     if len(kernel.incomplete_rows):
         steps.append(Step(latent.Imputation(kernel.incomplete_rows, pace.imputation_spacing)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -18,7 +18,9 @@ from dpfast._core import columns
 from dpfast._core import family as compiled
 from dpfast._data.column import Level
 from dpfast._data.table import Table, as_table
+from dpfast.families import _custom_blocks
 from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
+from dpfast.families._custom import Custom
 from dpfast.families._selective import with_switches
 
 
@@ -61,7 +63,10 @@ class Columns(Family):
         for key, family in self.blocks.items():
             names = [_name(table, known, column) for column in (key if isinstance(key, tuple) else (key,))]
             _refuse_repeats(names)
-            blocks.append(Block.of(family, table.select(dict.fromkeys([*names, *family.given]))))
+            own = table.select(dict.fromkeys([*names, *family.given]))
+            if isinstance(family, Custom):  # its rows have one axis if its key is one column, as in indexing
+                family = replace(family.bind(own), flat=not (isinstance(key, tuple) or family.given))
+            blocks.append(Block.of(family, own))
         _refuse_repeats([name for block in blocks for name in block.modelled])
         used = {name for block in blocks for name in block.names}
         if left := [name for name in table.names if name not in used]:
@@ -69,6 +74,8 @@ class Columns(Family):
             raise ValueError(f"Columns has no family for {shown}: give each column one, or drop it from the data")
         model = ColumnsModel(table.names, tuple(blocks))
         model.order()
+        if not model.is_conjugate:
+            _custom_blocks.refuse_pinning(blocks)
         return model
 
 
@@ -99,7 +106,6 @@ class Block(Saved):
     @classmethod
     def of(cls, family: Family, table: Table) -> Block:
         model = with_switches(family, family.bind(table), alone=False)
-        model.require_conjugacy("Columns")
         row = model.encode(table.take(slice(1)))
         kernel = model.kernel(row, model.latent(row, np.random.default_rng(0)))
         sizes = kernel.width, kernel.n_parameters, kernel.n_hyper, len(kernel.statistic_columns)
@@ -121,6 +127,23 @@ class ColumnsModel(Model):
 
     names: tuple[Name, ...]
     blocks: tuple[Block, ...]
+
+    @property
+    def is_conjugate(self) -> bool:  # type: ignore[override]
+        return all(block.model.is_conjugate for block in self.blocks)
+
+    def require_conjugacy(self, purpose: str) -> None:
+        for block in self.blocks:
+            block.model.require_conjugacy(purpose)
+
+    def fitted(
+        self, rows: Rows, labels: np.ndarray, hyper: np.ndarray, rng: np.random.Generator, hints: Any = None
+    ) -> np.ndarray | None:
+        return None if self.is_conjugate else _custom_blocks.fitted(self.blocks, rows, labels, hyper, rng, hints)
+
+    def update(self, rows: Rows, labels: np.ndarray, clusters: np.ndarray, hyper: np.ndarray, rng: Any) -> None:
+        """Without conjugacy, step the clusters that `fitted` returned, in place."""
+        _custom_blocks.update(self.blocks, rows, labels, clusters, hyper, rng)
 
     def order(self) -> list[int]:
         """Return the blocks' positions, each after those that model the columns on which it conditions."""
@@ -171,6 +194,9 @@ class ColumnsModel(Model):
     def kernel(self, rows: Rows, latent: Rows = None) -> columns.Columns:
         parts = zip(self.blocks, rows, latent or [None] * len(self.blocks), strict=True)
         return columns.Columns([block.model.kernel(part, kept) for block, part, kept in parts])
+
+    def rough_kernel(self, rows: Rows) -> compiled.Family:
+        return columns.Columns([block.model.rough_kernel(part) for block, part in zip(self.blocks, rows, strict=True)])
 
     def scattered_kernels(self, rows: Rows, count: int, rng: np.random.Generator) -> list[compiled.Family]:
         parts = list(zip(self.blocks, rows, strict=True))

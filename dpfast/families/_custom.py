@@ -6,10 +6,12 @@ import math
 import zlib
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from dpfast._common.text import listed
 from dpfast._core import custom
 from dpfast._data.table import Table
 from dpfast.families._base import Costs, Family, Kind, Model, Name
@@ -35,10 +37,19 @@ class Custom(Family):
     Attributes
     ----------
     kind : {"continuous", "count"}
-        What the columns hold, for the plots.
+        What the modelled columns hold, for the plots.
+    given : tuple of column names
+        The columns that the family only conditions on, such as covariates. `x` then has two axes, with the modelled
+        columns first and these last, in this order. `draw_rows` takes their values as a third argument.
     """
 
     kind: ClassVar[Kind] = "continuous"
+    given: tuple[Name, ...] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isinstance(cls.given, str | int):
+            raise TypeError(f"{cls.__name__}.given must be a tuple of columns, such as {(cls.given,)!r}")
 
     @abstractmethod
     def draw_prior(self, size: int, shared: Values, rng: np.random.Generator) -> Values:
@@ -60,11 +71,22 @@ class Custom(Family):
         """Return new shared values, by such a step given the parameters of all the occupied clusters."""
         raise TypeError(f"{type(self).__name__} has initial_shared, so it needs an update_shared method")
 
-    def draw_rows(self, parameters: Values, rng: np.random.Generator) -> np.ndarray:
-        """Return one new row from each of several clusters. Only `sample_predictive` needs it."""
+    def draw_rows(self, parameters: Values, rng: np.random.Generator, *given: np.ndarray) -> np.ndarray:
+        """Return one new row from each of several clusters, for `sample_predictive` and `impute`.
+
+        If the family has `given` columns, it is passed their values, of shape (rows, columns), and returns only the
+        modelled ones. A single modelled column then has one axis.
+        """
         raise TypeError(f"{type(self).__name__} needs a draw_rows method to draw new rows")
 
     def bind(self, table: Table) -> CustomModel:
+        label = f"{type(self).__name__}.given"
+        if not isinstance(self.given, tuple | list) or len(set(self.given)) < len(self.given):
+            raise TypeError(f"{label} must be a tuple of columns, each named once, not {self.given!r}")
+        if absent := [name for name in self.given if name not in table.names]:
+            raise ValueError(f"{label} has {listed(absent)}, and {table.argument}'s columns are {listed(table.names)}")
+        if len(self.given) == len(table.names):
+            raise ValueError(f"{label} has every column, which leaves none to model")
         shared = _arrays(self.initial_shared(), self, "initial_shared")
         drawn = _arrays(self.draw_prior(3, self.initial_shared(), np.random.default_rng(0)), self, "draw_prior")
         if not drawn or "weight" in drawn:
@@ -88,7 +110,18 @@ class CustomModel(Model):
     def encode(self, table: Table) -> np.ndarray:
         if len(table.names) != len(self.names):
             raise ValueError(f"{table.argument} has {len(table.names)} columns, and the family {len(self.names)}")
-        return np.ascontiguousarray(table.counts() if self.family.kind == "count" else table.numbers(), float)
+        rows, (modelled, given) = np.ascontiguousarray(table.numbers(), float), self._positions
+        if self.family.kind == "count":
+            table.select([table.names[at] for at in modelled]).counts()
+        # A row with nothing to score needs nothing to condition on.
+        lacking = np.isnan(rows[:, given]) & ~np.isnan(rows[:, modelled]).all(axis=1, keepdims=True)
+        if lacking.any():
+            row, column = np.argwhere(lacking)[0]
+            raise ValueError(
+                f"{table.argument} column {self.family.given[column]!r}, row {row} is missing, "
+                f"and {self.description} conditions on it"
+            )
+        return rows
 
     def kernel(self, rows: np.ndarray, latent: None = None) -> custom.Custom:
         hyper = self._packed(self.family.initial_shared(), self.shared_shapes, (), "initial_shared")
@@ -166,19 +199,27 @@ class CustomModel(Model):
     def simulate(
         self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator, *, fresh: bool
     ) -> dict[Name, np.ndarray]:
-        holes = np.isnan(rows) | fresh
-        if not holes.any():
-            return self.decode(rows)
+        modelled, given = self._positions
+        holes = np.isnan(rows[:, modelled]) | fresh
         if np.any(holes != holes[:, :1]):
             raise TypeError(f"{self.description} is a Custom family, which cannot draw part of a row given the rest")
-        new, shape = self.family.draw_rows(self.parameters(drawn[labels]), rng), self._shown(rows).shape[1:]
-        return self.decode(
-            np.where(holes, self._packed({"rows": new}, {"rows": shape}, (len(rows),), "draw_rows"), rows)
+        if not len(wanted := np.flatnonzero(holes[:, 0])):
+            return self.decode(rows)
+        values = rows[wanted][:, given]
+        if np.isnan(values).any():
+            name = self.family.given[np.isnan(values).any(axis=0).argmax()]
+            raise ValueError(f"{self.description} cannot draw a row that lacks column {name!r}, which it conditions on")
+        new = self.family.draw_rows(self.parameters(drawn[labels[wanted]]), rng, *([values] if given else []))
+        shape = () if self.flat or (given and len(modelled) == 1) else (len(modelled),)
+        rows = rows.copy()
+        rows[wanted[:, np.newaxis], modelled] = self._packed(
+            {"rows": new}, {"rows": shape}, (len(wanted),), "draw_rows"
         )
+        return self.decode(rows)
 
     @property
     def kinds(self) -> dict[Name, Kind]:
-        return dict.fromkeys(self.names, self.family.kind)
+        return {name: "given" if name in self.family.given else self.family.kind for name in self.names}
 
     @property
     def description(self) -> str:
@@ -188,7 +229,16 @@ class CustomModel(Model):
     def costs(self) -> Costs:
         return Costs(40.0 + 20 * len(self.names), 10_000.0, 20_000.0)
 
+    @cached_property
+    def _positions(self) -> tuple[list[int], list[int]]:
+        """Those of the modelled columns, and of the given ones."""
+        modelled = [at for at, name in enumerate(self.names) if name not in self.family.given]
+        return modelled, [self.names.index(name) for name in self.family.given]
+
     def _shown(self, rows: np.ndarray) -> np.ndarray:
+        modelled, given = self._positions
+        if given:
+            rows = rows[:, modelled + given]
         view = rows[:, 0] if self.flat else rows[:]
         view.flags.writeable = False
         return view

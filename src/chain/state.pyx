@@ -52,6 +52,8 @@ cdef class State:
         else:
             self.clusters()[:, family.statistic_columns] = statistics
             self.refresh_all()
+            if not family.is_conjugate:  # only the parameters are taken on trust
+                self.rebuild()
         for slot in np.flatnonzero(sizes == 0)[::-1]:
             self.close(slot)
         self.prior.begin(names, self.slot_names())
@@ -76,9 +78,12 @@ cdef class State:
         self.rebuild()
 
     def rebuild(self):
-        if self.family.is_conjugate:
-            with nogil:
-                self.recount()
+        """Count the clusters' statistics afresh. Parameters that they hold without conjugacy stay as they are."""
+        columns = [] if self.family.is_conjugate else self.family.parameter_columns
+        parameters = self.clusters()[:, columns]
+        with nogil:
+            self.recount()
+        self.clusters()[:, columns] = parameters
 
     def labels(self):
         """Return each row's slot."""

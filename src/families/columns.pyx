@@ -15,7 +15,9 @@ from dpfast._core.switches import link
 
 @cython.final
 cdef class Columns(Family):
-    cdef tuple blocks
+    cdef readonly tuple blocks
+    cdef readonly bint is_conjugate
+    cdef readonly object parameter_columns  # where in a cluster the blocks without conjugacy are
     cdef Py_ssize_t n_blocks
     cdef const Py_ssize_t[::1] addresses, cluster_at, parameters_at, hyper_at
 
@@ -39,8 +41,15 @@ cdef class Columns(Family):
         self.learns = any([block.learns for block in blocks])
         self.has_rounding = any([block.has_rounding for block in blocks])
         self.learns_latent_prior = any([block.learns_latent_prior for block in blocks])
+        self.parameter_columns = [at + column for block, at in zip(blocks, self.cluster_at)
+                                  if not block.is_conjugate for column in block.parameter_columns]
+        self.is_conjugate = not self.parameter_columns
         if self.has_rounding and not self.n_parameters:
             raise ValueError("rounded columns cannot stand beside a family that has no `draw`: give resolution=0")
+
+    def check(self):
+        for block in self.blocks:
+            block.check()
 
     cdef inline PyObject* block(self, Py_ssize_t b) noexcept nogil:
         return <PyObject*>self.addresses[b]

@@ -20,25 +20,38 @@ from dpfast._core.vector cimport TILE
 
 cdef enum:
     HEADER = 2
+    WINDOW = 2048  # rows in one call, which make Python's overhead small
+
+KEPT_SCORES = 2**21  # 16 MB: a window's under a thousand clusters
 
 
-def scorer(model, rows, Py_ssize_t width):
-    """Python scores all the rows at once. Callers turn between two sets of clusters tile by tile, so keep two."""
-    @lru_cache(1)
-    def of_empty(bytes hyper):
-        return model.log_prior_predictive(rows, np.frombuffer(hyper))[:, np.newaxis]
+class Scores:
+    """The scores of one window of rows at a time, which Python computes at once and callers read tile by tile.
 
-    @lru_cache(2)
-    def scores(bytes table, bytes hyper):
-        clusters = np.frombuffer(table).reshape(-1, width)
+    Callers turn between several sets of clusters within a window, so each set's are kept while there is room.
+    """
+
+    def __init__(self, model, rows, width):
+        self.model, self.rows, self.width, self.kept, self.n_kept = model, rows, width, {}, 0
+        self.of_empty = lru_cache(1)(lambda hyper: model.log_prior_predictive(rows, np.frombuffer(hyper)))
+
+    def of(self, table, hyper, window):
+        key = table, hyper, window
+        if key not in self.kept:
+            while self.n_kept > KEPT_SCORES and len(self.kept) > 1:
+                self.n_kept -= max(self.kept.pop(next(iter(self.kept))).size, WINDOW)
+            self.kept[key] = self.computed(table, hyper, slice(window * WINDOW, (window + 1) * WINDOW))
+            self.n_kept += max(self.kept[key].size, WINDOW)
+        return self.kept[key]
+
+    def computed(self, table, hyper, part):
+        rows, clusters = self.rows[part], np.frombuffer(table).reshape(-1, self.width)
         result, occupied = np.empty((len(rows), len(clusters))), clusters[:, 0] > 0
         if occupied.any():
-            result[:, occupied] = model.log_likelihoods(rows, clusters[occupied])
+            result[:, occupied] = self.model.log_likelihoods(rows, clusters[occupied])
         if not occupied.all():
-            result[:, ~occupied] = of_empty(hyper)
+            result[:, ~occupied] = self.of_empty(hyper)[part, np.newaxis]
         return result
-
-    return scores
 
 
 @cython.final
@@ -46,13 +59,14 @@ cdef class Custom(Family):
     is_conjugate = False
 
     cdef readonly object model, rows
+    cdef readonly object parameter_columns  # those of a cluster that its rows cannot rebuild: all
     cdef object scores, error
     cdef int[TILE] loaded
 
     def __init__(self, model, rows, Py_ssize_t n_values, hyper):
         Family.__init__(self, len(rows), HEADER + n_values, 0, HEADER + n_values, hyper)
         self.model, self.rows, self.learns = model, rows, self.n_hyper > 0
-        self.scores = scorer(model, rows, self.width)
+        self.scores, self.parameter_columns = Scores(model, rows, self.width), list(range(self.width))
 
     def check(self):
         if self.error is not None:
@@ -88,16 +102,19 @@ cdef class Custom(Family):
                 self.error = error
 
     cdef int copy_scores(self, const double* clusters, Py_ssize_t stride, Py_ssize_t count, double* out) except -1:
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, window = -1
         cdef int lane
+        cdef const double[:, ::1] scores = None
         key = b"".join([as_bytes(clusters + k * stride, self.width) for k in range(count)])
         hyper = as_bytes(&self.hyper[0], self.n_hyper) if self.n_hyper else b""
-        cdef const double[:, ::1] scores = self.scores(key, hyper)
-        if scores.shape[0] != self.n_rows or scores.shape[1] != count:
-            raise ValueError("the scores do not match the rows and clusters")
-        for k in range(count):
-            for lane in range(self.n_lanes):
-                out[k * TILE + lane] = scores[self.loaded[lane], k]
+        for lane in range(self.n_lanes):
+            if self.loaded[lane] // WINDOW != window:
+                window = self.loaded[lane] // WINDOW
+                scores = self.scores.of(key, hyper, window)
+            if scores.shape[0] <= self.loaded[lane] % WINDOW or scores.shape[1] != count:
+                raise ValueError("the scores do not match the rows and clusters")
+            for k in range(count):
+                out[k * TILE + lane] = scores[self.loaded[lane] % WINDOW, k]
         return 0
 
     cdef void draw(self, const double* cluster, bitgen_t* rng, double* parameters) noexcept nogil:
