@@ -2,6 +2,7 @@ from typing import Any
 
 import numpy as np
 
+from dpfast._core.covariates import Covariates
 from dpfast._core.family import DenseFamily
 
 class Regression(DenseFamily):
@@ -10,6 +11,7 @@ class Regression(DenseFamily):
         values: np.ndarray,
         hyper: np.ndarray,
         dof: float,
+        covariates: Covariates,
         widths: np.ndarray | None = None,
         kappa: tuple[Any, ...] | None = None,
         scale: tuple[Any, ...] | None = None,

@@ -60,7 +60,7 @@ _FIELDS_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
         "design": RawObject("Design", {"weights": None, "strata": None, "known": None, "weights_column": None}),
         "copies": None,
     },
-    "RegressionModel": {"scale_mean": 1.0, "scale_floor": 1e-12},
+    "RegressionModel": {"scale_mean": 1.0, "scale_floor": 1e-12, "covariate_moments": None},
     "Rounding": {"grids": ()},
     "Schema": {"keys": None, "types": None},
     "Tuning": {"regions": None, "region_share": 1.0, "sweep_period": 1},

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from dpfast._common import checks
 from dpfast._common.text import plural
 from dpfast._core import regression
+from dpfast._core.covariates import Covariates
 from dpfast._data.table import Table
 from dpfast.families._arguments import (
     SCALE_FLOOR,
@@ -24,6 +26,7 @@ from dpfast.families._arguments import (
     start_and_prior,
 )
 from dpfast.families._base import Axes, Costs, Kind, Model, Name
+from dpfast.families._covariates import Holes, conditional_laws, estimate_moments
 from dpfast.families._gaussian import factor_cost
 from dpfast.families._measured import Measured, check_measured
 from dpfast.families._measured_model import Measurable
@@ -65,8 +68,8 @@ class Regression(Measurable):
     Notes
     -----
     The covariates are conditioned on: densities are the response's, and a cluster's weight does not depend
-    on them. A missing covariate is taken to be normal with its column's mean and variance, independently of
-    the other covariates and of the cluster.
+    on them. A missing covariate is taken to be normal given the row's other covariates, whatever the cluster,
+    under means and covariances that are estimated from the data once, before sampling.
     """
 
     response: Name
@@ -115,6 +118,10 @@ class Regression(Measurable):
         kept = np.setdiff1d(np.flatnonzero(varies), at)
         if self.scale is None and 1 < len(kept) < len(values) - 1:
             kept = kept[span(values[:, kept], sample[:, kept], center[kept], spread[kept], varies[kept]).columns]
+        # The response takes part, since a covariate may be missing because of it.
+        columns = np.append(kept, at)
+        means, covariance = estimate_moments((sample[:, columns] - center[columns]) / spread[columns])
+        covariates = means[:-1], covariance[:-1, :-1]
 
         is_fixed = self.scale is not None and not isinstance(self.scale, Gamma)
         if self.resolution is not None or is_fixed:
@@ -125,7 +132,7 @@ class Regression(Measurable):
         kappa, dof, shape = self.kappa or DEFAULT_KAPPA, float(self.dof or 3), default_scale_shape(len(values))
         scale = bound_variance(np.array(self.scale, float) if is_fixed else self.scale, spread[[at]], "scale")
         prior = (kappa, dof, scale, shape, 1.0, SCALE_FLOOR)
-        return RegressionModel(names, center, spread, np.append(kept, at), rounding, *prior)
+        return RegressionModel(names, center, spread, columns, rounding, *prior, covariates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +140,8 @@ class RegressionModel(Model):
     """`Regression`, bound to data. The kernel reads `(values - center) / spread` in `columns`, the response last.
 
     Where `scale` is None, scale / dof is gamma in standardised units, with `scale_shape` and `scale_mean`.
-    A learned scale is restricted to values above `scale_floor`.
+    A learned scale is restricted to values above `scale_floor`. `covariate_moments` are the mean and covariance
+    of the standardised covariates, from which their holes take their prior. None means 0 and the identity.
     """
 
     names: tuple[Name, ...]
@@ -147,6 +155,7 @@ class RegressionModel(Model):
     scale_shape: float
     scale_mean: float = 1.0
     scale_floor: float = 1e-12
+    covariate_moments: tuple[np.ndarray, np.ndarray] | None = None
 
     prior_fields = ("kappa", "dof", "scale")
 
@@ -173,14 +182,17 @@ class RegressionModel(Model):
         if not self.rounding and not np.isnan(z[:, :-1]).any():
             return None
         latent = starting_values(z, self._all_widths(rows), rng)
+        self._draw_holes(z[:, :-1], latent, rng)
         latent[np.isnan(z[:, -1]), -1] = np.nan
         return latent
 
     def draw_latent(self, rows: np.ndarray, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Any:
-        # The covariates are standard normal, so they and the response are jointly normal.
+        # The covariates are normal, so they and the response are jointly normal.
         z, (level, slopes, variance) = self._standardised(rows), self._lines(drawn)
         means, roots = np.zeros((len(drawn), z.shape[1])), np.tile(np.eye(z.shape[1]), (len(drawn), 1, 1))
-        means[:, -1], roots[:, -1, :-1], roots[:, -1, -1] = level, slopes, np.sqrt(variance)
+        mean, root = self._moments[0], np.linalg.cholesky(self._moments[1])
+        means[:, :-1], roots[:, :-1, :-1] = mean, root
+        means[:, -1], roots[:, -1, :-1], roots[:, -1, -1] = level + slopes @ mean, slopes @ root, np.sqrt(variance)
         widths = self._all_widths(rows)
         latent, _ = draw_in_boxes(z, widths, means, roots @ roots.mT, labels, rng)
         latent[np.isnan(z[:, -1]), -1] = np.nan
@@ -195,9 +207,9 @@ class RegressionModel(Model):
         scale_prior = scale_prior and tuple(np.hstack(scale_prior))
         widths = self._widths(rows) if self.rounding and (latent is not None or self.rounding.is_integrated) else None
         reading = {"columns": self.columns, "center": center, "spread": spread, "latent": latent}
-        hyper = np.append(kappa, scale)
+        hyper, covariates = np.append(kappa, scale), Covariates(self._moments[0], self._precision)
         return regression.Regression(
-            rows, hyper, self.dof, widths, kappa_prior, scale_prior, self.scale_floor, **reading
+            rows, hyper, self.dof, covariates, widths, kappa_prior, scale_prior, self.scale_floor, **reading
         )
 
     def log_jacobian(self, table: Table) -> np.ndarray:
@@ -227,16 +239,22 @@ class RegressionModel(Model):
         level, slopes, variance = (part[labels] for part in self._lines(drawn))
         holes[:, at] |= fresh
         z = np.where(holes, rng.normal(size=rows.shape), (rows - self.center) / self.spread)
+        covariates, pull = self._standardised(rows)[:, :-1], np.zeros(slopes.shape)
+        for index, columns, means, covariances in self._laws(covariates):
+            z[index, kept[columns]] = means + _coloured(z[index, kept[columns]], covariances)
+            pull[index, columns] = np.vecdot(covariances, slopes[index, columns][:, np.newaxis])
         response = rng.normal(level + np.sum(slopes * z[:, kept], axis=1), np.sqrt(variance))
         z[:, at] = np.where(holes[:, at], response, z[:, at])
-        pull = slopes * holes[:, kept]
-        z[:, kept] += pull * ((z[:, at] - response) / (variance + np.sum(pull**2, axis=1)))[:, np.newaxis]
+        z[:, kept] += pull * ((z[:, at] - response) / (variance + np.vecdot(pull, slopes)))[:, np.newaxis]
         return self.decode(np.where(holes, self.center + self.spread * z, rows))
 
     def response_moments(self, rows: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         z, (level, slopes, variance) = self._standardised(rows)[:, :-1], self._lines(drawn)
-        means = self.center[self.columns[-1]] + self._unit * (level + np.nan_to_num(z) @ slopes.T)
-        return means, self._unit * np.sqrt(variance + np.isnan(z) @ slopes.T**2)
+        filled, variances = z.copy(), np.tile(variance, (len(z), 1))
+        for index, columns, means, covariances in self._laws(z):
+            filled[index, columns], own = means, slopes.T[columns]
+            variances[index[:, 0]] += np.sum(own * (covariances @ own), axis=1)
+        return self.center[self.columns[-1]] + self._unit * (level + filled @ slopes.T), self._unit * np.sqrt(variances)
 
     @property
     def kinds(self) -> dict[Name, Kind]:
@@ -282,6 +300,23 @@ class RegressionModel(Model):
     def _unit(self) -> float:
         return self.spread[self.columns[-1]]
 
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        count = len(self.columns) - 1
+        return self.covariate_moments or (np.zeros(count), np.eye(count))
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return np.linalg.inv(self._moments[1])
+
+    def _laws(self, covariates: np.ndarray) -> Iterator[Holes]:
+        return conditional_laws(covariates, self._moments[0], self._precision)
+
+    def _draw_holes(self, covariates: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:
+        """Write draws from the prior of the missing covariates."""
+        for index, columns, means, covariances in self._laws(covariates):
+            out[index, columns] = means + _coloured(rng.normal(size=means.shape), covariances)
+
     def _lines(self, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the standardised intercepts, slopes and variances."""
         last = drawn[:, -1 - len(self.columns) :]
@@ -295,3 +330,8 @@ class RegressionModel(Model):
 
     def _all_widths(self, rows: np.ndarray) -> np.ndarray:
         return np.where(self.columns == self.columns[-1], self._widths(rows)[:, np.newaxis], 0)
+
+
+def _coloured(normals: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Give each row of standard normals its covariance."""
+    return np.vecdot(np.linalg.cholesky(covariances), normals[:, np.newaxis])

@@ -10,10 +10,10 @@ part is the factor of β's precision Λₙ, and its last row is (-βₙ, 1/ψₙ
 q = h + (y - βₙ'u)²/ψₙ, the predictive is c + νₙ/2 log(1 + h) - (νₙ + 1)/2 log(1 + q). For a row of the cluster
 itself, it is c' - (νₙ - 2)/2 log(1 - h) + (νₙ - 1)/2 log(1 - q).
 
-A missing covariate is standard normal, whatever the cluster. No formula integrates it out together with β, so
-the chain draws the cluster together with one of ORBIT candidates: the present values, and what they become when
-their logistic ranks are turned by multiples of 1/ORBIT around the unit circle. Each candidate has the same
-orbit, which makes this a Gibbs step (Liu and Sabatti 2000).
+Missing covariates are normal given the row's observed ones, whatever the cluster. No formula integrates them out
+together with β, so the chain draws the cluster together with one of ORBIT candidates: the present values, and what
+they become when they are whitened and their logistic ranks are turned by multiples of 1/ORBIT around the unit circle.
+Each candidate has the same orbit, which makes this a Gibbs step (Liu and Sabatti 2000).
 """
 
 import numpy as np
@@ -24,6 +24,7 @@ from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from dpfast._core.cells cimport Cells
+from dpfast._core.covariates cimport Covariates
 from dpfast._core.family cimport DenseFamily
 from dpfast._core.intervals cimport propose_in_cell, step_in_cell
 from dpfast._core.special cimport digamma, log_rising
@@ -49,22 +50,26 @@ cdef class Regression(DenseFamily):
     cdef double[::1] kappa_prior, scale_prior
     cdef const double[:] widths
     cdef Cells cells  # None, unless there are widths and no latent values
+    cdef Covariates covariates
     cdef Py_ssize_t cache_at, line_size, slopes_at
     cdef bint has_holes, in_orbit
     cdef int forgotten
-    cdef unsigned char[:, ::1] holes  # by lane and column; the tile has 0 there
-    cdef double[::1] scratch, point, drawn, candidates
+    cdef unsigned char[:, ::1] holes  # by lane and column; the tile has a covariate's mean there, and 0 for y
+    cdef unsigned char[::1] row_holes
+    cdef double[::1] scratch, point, white, drawn, candidates
     cdef double[ORBIT] log_weights
     cdef double[MEMO] memo_counts, memo_values
 
-    def __init__(self, values, hyper, double dof, widths=None, kappa=None, scale=None, double floor=0, **reading):
+    def __init__(self, values, hyper, double dof, Covariates covariates not None, widths=None, kappa=None, scale=None,
+                 double floor=0, **reading):
         """The response is the last column read, and `widths` are those of its cells, standardised.
 
         `kappa` and `scale` are the (shape, rate, upper) of gamma priors; that of ψ is restricted to above `floor`.
         """
         cdef Py_ssize_t d = len(reading["columns"])
-        if d < 1 or len(hyper) != 2:
-            raise ValueError("a regression needs a response, and two hyperparameters")
+        if d != covariates.mean.shape[0] + 1 or len(hyper) != 2:
+            raise ValueError("a regression needs a response, a law for its covariates, and two hyperparameters")
+        self.covariates, self.row_holes, self.white = covariates, np.zeros(d, np.uint8), np.zeros(d + 1)
         self.cache_at, self.line_size, self.slopes_at = 1 + d + packed(d), d + packed(d + 1), d + packed(d)
         DenseFamily.__init__(self, values, self.cache_at, LINE + self.line_size, 1 + self.line_size, hyper, **reading)
         self.dof, self.floor, self.learns, self.forgotten = dof, floor, bool(kappa or scale), -1
@@ -93,6 +98,9 @@ cdef class Regression(DenseFamily):
                 self.holes[lane, j] = isnan(self.tile[j * TILE + lane]) != 0
                 if self.holes[lane, j]:
                     self.tile[j * TILE + lane] = 0
+        for lane in range(count if self.has_holes and not self.has_latent else 0):
+            self.covariates.select(&self.holes[lane, 0])
+            self.covariates.fill(self.tile + lane, TILE)
 
     cdef void pool(self, double* cluster, double count, const double* mean, Py_ssize_t step) noexcept nogil:
         """Add `count` rows at one point, whose coordinates lie `step` apart."""
@@ -248,15 +256,25 @@ cdef class Regression(DenseFamily):
         """Over the missing covariates: the mean of h, then the variance and squared mean of the scaled residual."""
         cdef int i, j, d = self.d
         cdef double[TILE] h, squares
-        cdef double blur = 0
         vector.distances(d, line, 0, 1, &self.tile_storage[0], &self.scratch[0], False, h)
         self.measure(line, &self.tile_storage[0], squares)
-        for j in range(1, d):
-            if self.holes[lane, j - 1]:
-                blur += line[self.slopes_at + j] * line[self.slopes_at + j]
-                for i in range(j, d):
-                    h[lane] += line[d + diagonal(i)] * entry(line + d, i, j) * entry(line + d, i, j)
-        return h[lane], blur * self.precision(line), squares[lane]
+        self.covariates.select(&self.holes[lane, 0])
+        # h is a weighted sum of squares, one for each row of the factor. Drawn parameters have none.
+        for i in range(self.covariates.holes[0] + 1, d if self.covariates.n_holes and line[d] else 0):
+            for j in range(1, d):
+                self.white[j] = entry(line + d, i, j) if j <= i else 0
+            h[lane] += line[d + diagonal(i)] * self.covariates.variance(&self.white[1])
+        return h[lane], self.covariates.variance(line + self.slopes_at + 1) * self.precision(line), squares[lane]
+
+    cdef void condition(self, int row) noexcept nogil:
+        """Select a row's holes, and write to `point` the intercept and the covariates, each hole at its mean."""
+        cdef int j
+        self.point[0] = 1
+        for j in range(1, self.d):
+            self.point[j] = self.observed(row, j - 1)
+            self.row_holes[j - 1] = isnan(self.point[j]) != 0
+        self.covariates.select(&self.row_holes[0])
+        self.covariates.fill(&self.point[1], 1)
 
     cdef double log_marginal(self, const double* cluster) noexcept nogil:
         cdef const double* line = cluster + self.cache_at + LINE
@@ -336,16 +354,13 @@ cdef class Regression(DenseFamily):
         cdef const double* line = cluster + self.cache_at + LINE
         cdef const double* slopes = line + self.slopes_at  # negated
         cdef int j, last = self.d - 1
-        cdef double mean = -slopes[0], variance = 0
+        cdef double mean = -slopes[0], variance
         if not (self.has_rounding and self.widths[row]) or isnan(self.observed(row, last)):
             return 0
-        self.point[0] = 1
+        self.condition(row)
         for j in range(1, self.d):
-            self.point[j] = self.observed(row, j - 1)
-            if isnan(self.point[j]):
-                self.point[j] = 0
-                variance += slopes[j] * slopes[j]
             mean -= slopes[j] * self.point[j]
+        variance = self.covariates.variance(slopes + 1)
         variance += (1 + quadratic(self.d, line + self.d, &self.point[0], &self.scratch[0])) / (
             self.precision(line) * (self.dof + cluster[0]))
         return propose_in_cell(rng, &self.latent[row, last], mean, variance, self.observed(row, last), self.widths[row])
@@ -364,19 +379,24 @@ cdef class Regression(DenseFamily):
 
     cdef void forget(self, int row) noexcept nogil:
         """Lay out the row's candidates, each weighted by its normal density over its logistic one."""
-        cdef int j, index, turn = 1
+        cdef int j, index, hole, turn = 1
         cdef double[2 * ORBIT] logs
         cdef double value, rank
         self.forgotten = -1
         if not self.has_latent or isnan(self.latent[row, self.d - 1]):
             return
         memset(self.log_weights, 0, sizeof(self.log_weights))
+        self.condition(row)
+        for j in range(1, self.d):
+            self.white[j] = self.latent[row, j - 1] - self.point[j]
+        self.covariates.whiten(&self.white[1])
         for j in range(self.d + 1):
             value = self.latent[row, j - 1] if j else 1
             for index in range(ORBIT):
                 self.candidate(index, j)[0] = value
-            if not j or not isnan(self.observed(row, j - 1)):
+            if not j or not self.row_holes[j - 1]:
                 continue
+            value = self.white[j]
             self.forgotten, rank = row, 1 / (1 + exp(-value / LOGISTIC))
             for index in range(ORBIT):
                 logs[index] = rank + index * turn % ORBIT / <double>ORBIT
@@ -390,6 +410,11 @@ cdef class Regression(DenseFamily):
                 self.log_weights[index] += (log(LOGISTIC / sqrt(2 * M_PI)) - 0.5 * value * value
                                             - logs[index] - logs[ORBIT + index])
             turn = 13 * turn % ORBIT
+        for index in range(ORBIT):
+            self.covariates.colour(self.candidate(index, 1), TILE)
+            for hole in range(self.covariates.n_holes):
+                j = 1 + self.covariates.holes[hole]
+                self.candidate(index, j)[0] += self.point[j]
 
     cdef double weigh_orbit(self, const double* cluster, double* weights) noexcept nogil:
         """Write the candidates' cumulative weights, on some scale, and return the log of their true mean."""
@@ -427,13 +452,9 @@ cdef class Regression(DenseFamily):
         self.pool(&self.spare[0], 1, &self.point[0], 1)
         self.refresh(&self.spare[0])
         self.draw(&self.spare[0], rng, &self.drawn[0])
-        variance = 1 / slopes[d]
-        miss = sqrt(variance) * normal(rng)
-        for j in range(1, d):
-            if isnan(self.observed(row, j - 1)):
-                self.latent[row, j - 1] = normal(rng)
-                variance += slopes[j] * slopes[j]
+        miss = sqrt(1 / slopes[d]) * normal(rng)
+        self.condition(row)
+        self.covariates.draw(&self.latent[row, 0], rng)
         miss += self.residual(row, slopes)
-        for j in range(1, d):
-            if isnan(self.observed(row, j - 1)):
-                self.latent[row, j - 1] -= slopes[j] * miss / variance
+        variance = 1 / slopes[d] + self.covariates.variance(slopes + 1)
+        self.covariates.add_covariance(&self.latent[row, 0], -miss / variance, slopes + 1)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from scipy import special, stats
 
@@ -5,8 +7,10 @@ import dpfast
 from cases.gaussian import integrated
 from cases.kinds import Enumerable, Generative
 from dpfast import priors
+from dpfast._data.table import as_table
 
 nan = np.nan
+MEAN, COVARIANCE = np.array([0.4, -0.3]), np.array([[1.2, -0.8], [-0.8, 0.9]])  # of the standardised covariates
 
 
 def log_marginal(u, y, mean, kappa, dof, scale):
@@ -16,6 +20,20 @@ def log_marginal(u, y, mean, kappa, dof, scale):
     distance = np.vecdot(y - mean, np.linalg.solve(shape, (y - mean)[..., np.newaxis])[..., 0])
     constant = special.gammaln((dof + n) / 2) - special.gammaln(dof / 2) - n / 2 * np.log(np.pi)
     return constant - np.linalg.slogdet(shape)[1] / 2 - (dof + n) / 2 * np.log1p(distance)
+
+
+def with_moments(family, data):
+    """Bind the family, and give the two covariates a law that is far from independence."""
+    return replace(family.bind(as_table(data)), covariate_moments=(MEAN, COVARIANCE))
+
+
+def log_holes(filled, seen):
+    """The log density of the covariates that `seen` lacks, given those that it has, summed over the rows."""
+    total = 0
+    for row in np.flatnonzero(np.isnan(seen).any(axis=1)):
+        whole = stats.multivariate_normal(MEAN, COVARIANCE).logpdf(filled[..., row, :]).reshape(filled.shape[:-2])
+        total += whole - np.nansum(stats.norm.logpdf(seen[row], MEAN, np.sqrt(COVARIANCE.diagonal())))
+    return total
 
 
 def enumerable(name, data, resolution=0, **prior):
@@ -29,14 +47,15 @@ def enumerable(name, data, resolution=0, **prior):
         part = standard[rows][~np.isnan(data[rows, 0])]
 
         def joint(filled):
-            covariates = np.where(np.isnan(part), stats.norm.logpdf(filled), 0).sum((-1, -2))
+            covariates = log_holes(filled[..., 1:], part[:, 1:])
             return covariates + log_marginal(np.clip(filled[..., 1:], -50, 50), filled[..., 0], **prior)
 
         if latent and len(part):
             return integrated(joint, part, resolution * (np.arange(data.shape[1]) == 0))
         return joint(part) if len(part) else 0
 
-    return Enumerable(name, data, dpfast.Regression(0, **prior, resolution=resolution), marginal, latent)
+    family = dpfast.Regression(0, **prior, resolution=resolution)
+    return Enumerable(name, data, with_moments(family, data) if latent else family, marginal, latent)
 
 
 _rng = np.random.default_rng(2)
@@ -61,7 +80,11 @@ def round_and_hide(data):
 
 
 def simulate(drawn, labels, rng):
-    x = np.where(np.isnan(_START[:, 1:]), rng.normal(_CENTER, _SPREAD, (5, 2)), _START[:, 1:])
+    # The first row lacks the first covariate, and the second row both.
+    z = (_START[:, 1:] - _CENTER) / _SPREAD
+    z[:2] = MEAN + rng.normal(size=(2, 2)) @ np.linalg.cholesky(COVARIANCE).T
+    z[0] += COVARIANCE[1] / COVARIANCE[1, 1] * ((_START[0, 2] - _CENTER[1]) / _SPREAD[1] - z[0, 1])
+    x = np.where(np.isnan(_START[:, 1:]), _CENTER + _SPREAD * z, _START[:, 1:])
     line = drawn["intercept"][labels] + np.vecdot(drawn["coefficients"][labels], x)
     return np.column_stack([rng.normal(line, np.sqrt(drawn["variance"][labels])), x])
 
@@ -70,7 +93,10 @@ GENERATIVE = [
     Generative(
         "regression-latent",
         _START,
-        dpfast.Regression(0, mean=1, kappa=priors.Gamma(5, 4), dof=6, scale=priors.Gamma(6, 2), resolution=1),
+        with_moments(
+            dpfast.Regression(0, mean=1, kappa=priors.Gamma(5, 4), dof=6, scale=priors.Gamma(6, 2), resolution=1),
+            _START,
+        ),
         simulate,
         {"kappa": 1.25, "scale": 3},
         observe=round_and_hide,
