@@ -14,6 +14,8 @@ from scipy import stats
 from test_custom import FEW, Location
 
 import dpfast
+from dpfast._core import mixture
+from dpfast._data.table import as_table
 from dpfast.moves import _reuse
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")
@@ -188,6 +190,17 @@ def test_given_columns_come_last_whatever_their_order():
     )
     assert np.array_equal(first.log_joint, second.log_joint)
     assert second.log_density({"y": [2.0], "dose": [1.0]}) > second.log_density({"y": [1.0], "dose": [2.0]}) + 1
+
+
+def test_many_rows_and_clusters_are_scored_in_few_calls(monkeypatch):
+    x, means, calls, score = np.linspace(-3, 3, 5000), np.linspace(-2, 2, 300), [], Location.log_likelihood
+    monkeypatch.setattr(Location, "log_likelihood", lambda *arguments: calls.append(1) or score(*arguments))
+    table = as_table({"u": x, "v": -x})
+    model = dpfast.Columns({"u": Location(), "v": Location()}).bind(table)
+    clusters = np.tile(np.column_stack([np.ones((300, 2)), means]), 2)
+    scores = mixture.log_scores(model.kernel(model.encode(table)), clusters)
+    np.testing.assert_allclose(scores, sum(score(Location(), values, {"mean": means}) for values in (x, -x)))
+    assert len(calls) < 100
 
 
 def test_errors_in_a_block_reach_the_caller(posterior, monkeypatch):

@@ -12,7 +12,7 @@ from dpfast.families._standardise import CHUNK_VALUES
 MOST_STEPS = 200  # of EM, each of which leaves at most the missing share of the error: enough for 95% missing
 FEWEST_STEPS = 10
 TOLERANCE = 1e-4  # in standardised moments: far below their sampling error
-STEP_FLOPS, TOTAL_FLOPS = 1e9, 5e9  # keep the estimate to about a second, however wide the rows
+STEP_FLOPS, TOTAL_FLOPS = 1e9, 5e9  # keep the estimate to about a second, or a few for hundreds of columns
 FEWEST_ROWS = 2000  # that are kept whatever they cost: correlations are then known to 0.02
 MOST_ROWS_AT_ONCE = 1024  # callers hold a value for each of them, each hole and each cluster
 
