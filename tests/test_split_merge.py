@@ -9,7 +9,7 @@ from scipy import special
 
 import dpfast
 from dpfast._core.schedule import Schedule
-from dpfast._core.split_merge import SplitMerge
+from dpfast._core.split_merge import Proposer
 
 PRIOR = {"mean": 0, "kappa": 0.5, "dof": 30, "scale": 28 * np.eye(1)}
 EACH = 45  # copies of each of two values
@@ -44,7 +44,7 @@ def exact_shares():
 def test_proposals_on_ninety_rows_are_exact(settings, monkeypatch):
     x = np.repeat([-0.9, 0.9], EACH)
     chain = dpfast.Chain(x, dpfast.Gaussian(**PRIOR), dpfast.FiniteDirichlet(2, 1.0), init="one", rng=0)
-    monkeypatch.setattr(chain.sampler.plan, "schedule", Schedule([SplitMerge(proposals=16, **settings)], [1]))
+    monkeypatch.setattr(chain.sampler.plan, "schedule", Schedule([Proposer(proposals=16, **settings)], [1]))
     entropy = chain.step(40_000).entropy
     bounds = np.array([0.5, 3.5, 20.5]) / (2 * EACH)
     events = entropy[:, np.newaxis] < special.entr(bounds) + special.entr(1 - bounds)

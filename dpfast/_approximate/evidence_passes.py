@@ -16,7 +16,7 @@ import numpy as np
 from dpfast._approximate.stopping import StopSignal
 from dpfast._core import schedule
 from dpfast._core.bridge import Bridge, step_prior
-from dpfast._core.gibbs import Gibbs
+from dpfast._core.gibbs import GibbsSweep
 from dpfast._core.search import Search
 from dpfast._core.state import Move, State
 from dpfast._mcmc.problem import Problem
@@ -176,7 +176,7 @@ class Pass:
         split_merge.proposals = PROPOSALS
         # Redrawing a row's latent values costs several visits to it, and matters in proportion to their coarseness.
         period = round(1 / max(self._coarseness(state), 1 / (ROUNDS * LONGEST_REDRAW_PERIOD)))
-        steps = [Step(Gibbs()), Step(split_merge), Step(schedule.Rebuild(), REBUILD_ROUNDS)]
+        steps = [Step(GibbsSweep()), Step(split_merge), Step(schedule.Rebuild(), REBUILD_ROUNDS)]
         return steps + conditional_steps(problem, state, Pace(redraw_period=period, process_period=PROCESS_PERIOD))
 
     def _draw(self, problem: Problem, state: State, spans: list[tuple[Span, bool]]) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 
 from dpfast._core.state import Move
 
-class Gibbs(Move):
+class GibbsSweep(Move):
     visits: int
     moves: int
     scored: float

@@ -1,5 +1,5 @@
-from dpfast._core.split_merge import SplitMerge
+from dpfast._core.split_merge import Proposer
 from dpfast._core.state import Move
 
 class Search(Move):
-    def __init__(self, proposer: SplitMerge) -> None: ...
+    def __init__(self, proposer: Proposer) -> None: ...

@@ -1,7 +1,7 @@
 from dpfast._core.regions import Regions
 from dpfast._core.state import Move
 
-class SplitMerge(Move):
+class Proposer(Move):
     proposals: int
     pilot: int
     splits: int

@@ -17,7 +17,7 @@ import numpy as np
 
 from dpfast._core import anchored, mixture, stack
 from dpfast._core.family import Family
-from dpfast._core.gibbs import Gibbs
+from dpfast._core.gibbs import GibbsSweep
 from dpfast._core.state import State
 from dpfast._data.table import as_table
 from dpfast._mcmc.problem import Problem
@@ -140,7 +140,7 @@ class Shard:
         kernel.set_hyper(hyper)
         state = self._state(others, values, self._generator(iteration, TURN), self.problem.process)
         chance = ALWAYS if thorough else min(ALWAYS, max(1, (ALWAYS + 1) * FEWEST_VISITS // n))
-        Gibbs(np.full(n, chance, np.uint8), LARGE)(state)
+        GibbsSweep(np.full(n, chance, np.uint8), LARGE)(state)
         for step in latent_steps(kernel):
             step.move(state)
         self.names, occupied = state.row_names(), state.slot_names()

@@ -28,9 +28,9 @@ class Target:
     dimension: int  # about how many rows a cluster needs before it has a shape of its own
     chances: np.ndarray  # each row's visit chance in a lazy sweep
     urn_chances: np.ndarray | None  # and in the collapsed half of `ParallelGibbs`, once warm-up has learned them
-    lazy_sweeps: list[gibbs.Gibbs] = field(default_factory=list)
+    lazy_sweeps: list[gibbs.GibbsSweep] = field(default_factory=list)
     local_sweeps: list[local.LocalGibbs] = field(default_factory=list)
-    proposers: list[split_merge.SplitMerge] = field(default_factory=list)
+    proposers: list[split_merge.Proposer] = field(default_factory=list)
     anchored_sweeps: list[AnchoredSweep] = field(default_factory=list)
 
 

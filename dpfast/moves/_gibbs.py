@@ -35,6 +35,6 @@ class Gibbs(Move):
         if not target.kernel.is_conjugate:
             return [schedule.Call(_reuse.sweep)]
         if not self.lazy or self.large >= target.kernel.n_rows:
-            return [gibbs.Gibbs()]
-        target.lazy_sweeps.append(gibbs.Gibbs(target.chances, self.large))
+            return [gibbs.GibbsSweep()]
+        target.lazy_sweeps.append(gibbs.GibbsSweep(target.chances, self.large))
         return [target.lazy_sweeps[-1]]

@@ -48,4 +48,4 @@ class ParallelGibbs(Move):
         else:
             chances, urn_chances = target.chances, np.maximum(target.urn_chances, least)
         target.anchored_sweeps.append(AnchoredSweep(n_rows, target.new_kernel, self.shards, self.anchors, chances))
-        return [schedule.Call(target.anchored_sweeps[-1]), gibbs.Gibbs(urn_chances, URN_LARGE)]
+        return [schedule.Call(target.anchored_sweeps[-1]), gibbs.GibbsSweep(urn_chances, URN_LARGE)]

@@ -43,7 +43,7 @@ class SplitMerge(Move):
 
 def proposer(
     n_rows: int, dimension: int, scans: int = 0, *, selective: bool = False, regions: Regions | None = None
-) -> split_merge.SplitMerge:
+) -> split_merge.Proposer:
     """Return a compiled split-merge move. A selective one gives up early on most proposals that look hopeless."""
     if scans:
         guided = 0.75
@@ -53,7 +53,7 @@ def proposer(
         guided = 0.25 if selective else 0.5
     batches_are_dear = dimension >= GUIDED_DIMENSION or n_rows < FEW_ROWS
     doubling = dimension >= WIDE_DIMENSION or (selective and batches_are_dear)
-    return split_merge.SplitMerge(
+    return split_merge.Proposer(
         scans=scans or DEFAULT_SCANS,
         guided=guided,
         growth=1.0 if doubling else 0.25,

@@ -5,7 +5,7 @@ from dpfast._core.vector cimport TILE
 
 
 @cython.final
-cdef class Gibbs(Move):
+cdef class GibbsSweep(Move):
     cdef unsigned char[::1] chances  # by row: see visits.pxd
     cdef unsigned char[::1] eager    # by name: 255 for a small cluster
     cdef float[::1] leaving          # by row: the estimated chance that a visit moves it
@@ -19,7 +19,7 @@ cdef class Gibbs(Move):
     cdef int* present                # NULL, or by name: see `visit_rows`
     cdef int count                   # rows in the tile
     cdef int[TILE] rows, own, scored_own, pair_own  # slots count from `first`
-    cdef double[TILE] own_line, shift, staying, to_large, to_small
+    cdef double[TILE] own_line, peak, staying, to_large, to_small
 
     # Visit at most a tile of rows, which choose among the slots from `first` on. `present` counts some set of rows,
     # these among them, in each of those clusters; a row that is the only one of them in a larger cluster stays.

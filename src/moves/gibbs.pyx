@@ -34,7 +34,7 @@ cdef enum:  # what follows a visit
 
 
 @cython.final
-cdef class Gibbs(Move):
+cdef class GibbsSweep(Move):
     def __init__(self, chances=None, long long large=50):
         self.lazy = chances is not None
         self.large = large if self.lazy else 1LL << 62
@@ -119,7 +119,7 @@ cdef class Gibbs(Move):
         for lane in range(self.count):
             if self.scored_own[lane] < 0:
                 scores[self.own[lane] * TILE + lane] = -INFINITY
-        vector.normalise(scores, choices, self.shift, weights)
+        vector.normalise(scores, choices, self.peak, weights)
         for lane in range(self.count):
             self.staying[lane] = weights[self.own[lane] * TILE + lane]
             weights[self.own[lane] * TILE + lane] = 0
@@ -129,7 +129,7 @@ cdef class Gibbs(Move):
         cdef int low = min(left, joined), high = max(left, joined)
         state.family.score(&state.table[self.first + low, 0], (high - low) * state.width, 2, self.pair_own,
                            &state.scores[0])
-        vector.reweigh(&state.scores[0], self.own_line, low, high, self.shift, &state.weights[0], self.staying)
+        vector.reweigh(&state.scores[0], self.own_line, low, high, self.peak, &state.weights[0], self.staying)
         self.sum_weights(state)
 
     cdef inline void sum_weights(self, State state) noexcept nogil:
@@ -185,7 +185,7 @@ cdef class Gibbs(Move):
             self.observe(row, chance, leaves + self.to_large[lane], stays)
         leaves += chance * self.to_large[lane]
         stays *= chance if others >= self.large else 1
-        if lane and not 1e-100 < stays + leaves < 1e100:  # moves have left the shift far from this row's scores
+        if lane and not 1e-100 < stays + leaves < 1e100:  # moves have left this row's scores far from `peak`
             return SCORE_AGAIN
         self.scored_own[lane] = -1  # its cluster may soon be down to this row alone
         target = target * (stays + leaves) - stays

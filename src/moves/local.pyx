@@ -10,7 +10,7 @@ import numpy as np
 
 cimport cython
 
-from dpfast._core.gibbs cimport Gibbs
+from dpfast._core.gibbs cimport GibbsSweep
 from dpfast._core.regions cimport Regions
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport uniform
@@ -19,7 +19,7 @@ from dpfast._core.vector cimport TILE
 
 @cython.final
 cdef class LocalGibbs(Move):
-    cdef readonly Gibbs sweep
+    cdef readonly GibbsSweep sweep
     cdef Regions regions
     cdef const unsigned char[::1] chances  # by row: see visits.pxd
     cdef int[::1] present                 # by name: the region's rows in that cluster
@@ -28,7 +28,7 @@ cdef class LocalGibbs(Move):
     def __init__(self, Regions regions not None, chances, double share=1):
         """A run takes each region with probability `share`."""
         regions.check(len(chances))
-        self.regions, self.sweep, self.chances, self.share = regions, Gibbs(), chances, share
+        self.regions, self.sweep, self.chances, self.share = regions, GibbsSweep(), chances, share
         self.present = np.zeros(0, np.intc)
 
     cdef int run(self, State state) except -1 nogil:

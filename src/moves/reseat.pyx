@@ -56,7 +56,7 @@ cdef class Reseat(Move):
     cdef int visit(self, State state, int row) except -1 nogil:
         cdef uint64_t seed = state.rng.next_uint64(state.rng.state)
         cdef Py_ssize_t slot, own = leave_seat(state, row), count = state.n_clusters
-        cdef double[TILE] shift
+        cdef double[TILE] peak
         cdef double* scores = &state.scores[0]
         state.prior.row_masses(row, -1, &state.name_of[0], &state.sizes[0], count, count, &state.masses[0])
         count += state.masses[count] > 0
@@ -68,7 +68,7 @@ cdef class Reseat(Move):
                                                    stream(&self.replay, seed, slot))
             else:
                 scores[slot * TILE] = -INFINITY
-        vector.normalise(scores, count, shift, &state.weights[0])
+        vector.normalise(scores, count, peak, &state.weights[0])
         slot = draw_seat(state)
         if slot != own:  # bring back the values that this cluster proposed
             log_observed(state.family, row, state.cluster(slot), stream(&self.replay, seed, slot))

@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 from libc.math cimport INFINITY
 
-from dpfast._core.split_merge cimport SplitMerge
+from dpfast._core.split_merge cimport Proposer
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport below
 from dpfast._core.vector cimport TILE
@@ -15,10 +15,10 @@ from dpfast._core.vector cimport TILE
 cdef class Search(Move):
     """Offer each cluster a merge with its nearest neighbour and, failing that, a guided split."""
 
-    cdef SplitMerge proposer
+    cdef Proposer proposer
     cdef int[::1] picks  # by name: two rows at random
 
-    def __init__(self, SplitMerge proposer not None):
+    def __init__(self, Proposer proposer not None):
         self.proposer, proposer.fitted = proposer, True
 
     cdef int run(self, State state) except -1 nogil:

@@ -10,15 +10,15 @@ from dpfast._core.vector cimport TILE, vector
 cdef inline double weigh_seats(State state, int row) noexcept nogil:
     """Weigh each cluster, and a new one, for the row as the family reads it. Return the log of the weights' sum."""
     cdef int[TILE] nobody = [-1, -1, -1, -1, -1, -1, -1, -1]
-    cdef double[TILE] shift, total
+    cdef double[TILE] peak, total
     cdef Py_ssize_t count = state.n_clusters
     state.prior.row_masses(row, -1, &state.name_of[0], &state.sizes[0], count, count, &state.masses[0])
     count += state.masses[count] > 0
     state.family.load(&row, 1)
     state.family.score(state.cluster(0), state.width, count, nobody, &state.scores[0])
-    vector.normalise(&state.scores[0], count, shift, &state.weights[0])
+    vector.normalise(&state.scores[0], count, peak, &state.weights[0])
     vector.total(&state.weights[0], &state.masses[0], count, total)
-    return shift[0] + log(total[0])
+    return peak[0] + log(total[0])
 
 
 cdef inline int draw_seat(State state) noexcept nogil:

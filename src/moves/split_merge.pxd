@@ -5,7 +5,7 @@ from dpfast._core.state cimport Move, State
 
 
 @cython.final
-cdef class SplitMerge(Move):
+cdef class Proposer(Move):
     cdef public int proposals       # in one run
     cdef public int scans           # restricted scans of a guided proposal
     cdef public double guided       # the share of proposals that are guided

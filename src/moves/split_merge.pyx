@@ -36,7 +36,7 @@ cdef double NEARBY_SHARE = 0.5  # of the pairs, which come from one region: amon
 
 
 @cython.final
-cdef class SplitMerge(Move):
+cdef class Proposer(Move):
     def __init__(self, proposals=1, scans=0, guided=0.0, growth=0.25, survival=1.0, pilot=512,
                  Regions regions=None):
         self.proposals, self.scans, self.guided = proposals, scans, guided
@@ -214,7 +214,7 @@ cdef class SplitMerge(Move):
     cdef void allocate(self, State state, Py_ssize_t start, Py_ssize_t end, int rule, bint again) noexcept nogil:
         """Deal members start..end-1 given the parts as they are now; `again` if the parts hold them already."""
         cdef int[TILE] own
-        cdef double[TILE] shift
+        cdef double[TILE] peak
         cdef double[2 * TILE] weights
         cdef double[2] masses, row_masses
         cdef double* parts = &self.clusters[PARTS, 0]
@@ -233,7 +233,7 @@ cdef class SplitMerge(Move):
                 own[lane] = self.sides[start + lane] if again and lane < count else -1
             state.family.load(&self.members[start], count)
             state.family.score(parts if in_place else &self.clusters[FROZEN, 0], state.width, 2, own, weights)
-            vector.normalise(weights, 2, shift, weights)
+            vector.normalise(weights, 2, peak, weights)
             for lane in range(count):
                 row_masses[0], row_masses[1] = masses[0] - (own[lane] == 0), masses[1] - (own[lane] == 1)
                 if state.prior.by_row and not again:

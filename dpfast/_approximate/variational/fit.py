@@ -17,7 +17,7 @@ from dpfast._approximate.variational.sticks import Sticks
 from dpfast._common import checks
 from dpfast._common.notices import ProgressBar, warn
 from dpfast._core import latent, mixture
-from dpfast._core.gibbs import Gibbs
+from dpfast._core.gibbs import GibbsSweep
 from dpfast._core.search import Search
 from dpfast._core.state import Move, State
 from dpfast._mcmc.chain import initial_labels
@@ -171,7 +171,7 @@ def _start(problem: Problem, labels: np.ndarray | None, rng: np.random.Generator
         if labels is not None:
             _fit_to_labels(state, signal)
         for _ in range(LATENT_ROUNDS):
-            for move in *moves, Gibbs():
+            for move in *moves, GibbsSweep():
                 move(state)
                 signal.check()
     return state

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dpfast._core.gibbs import Gibbs
+from dpfast._core.gibbs import GibbsSweep
 from dpfast._core.local import LocalGibbs
 from dpfast._core.regions import Regions
 from dpfast._core.search import Search
@@ -45,7 +45,7 @@ class Climb:
         reseating = reseating_steps(problem, state, effort=1 + EXTRA_RESEATING * effort.smallness(problem.n_rows))
         self.reseating = [step.move for step in reseating]
         self.leaving = np.zeros(problem.n_rows, np.float32)
-        self.sweep = Gibbs(np.full(problem.n_rows, ALWAYS, np.uint8))
+        self.sweep = GibbsSweep(np.full(problem.n_rows, ALWAYS, np.uint8))
         self.sweep.learn(self.leaving, 1.0)
         self.local: LocalGibbs | None = None
         self.rounds, self.work = 0, 0.0

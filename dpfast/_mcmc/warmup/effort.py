@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dpfast._core.gibbs import Gibbs
-from dpfast._core.split_merge import SplitMerge
+from dpfast._core.gibbs import GibbsSweep
+from dpfast._core.split_merge import Proposer
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast.families._base import Costs
@@ -44,12 +44,12 @@ def move_ns(costs: Costs) -> float:
     return 16 * costs.score + min(costs.refresh / 2, 60 * costs.score)
 
 
-def sweep_ns(sweep: Gibbs, costs: Costs) -> float:
+def sweep_ns(sweep: GibbsSweep, costs: Costs) -> float:
     """Return the work that a sweep has done so far."""
     return sweep.visits * VISIT_NS + sweep.scored * costs.score + sweep.moves * move_ns(costs)
 
 
-def proposals_ns(proposer: SplitMerge, costs: Costs) -> float:
+def proposals_ns(proposer: Proposer, costs: Costs) -> float:
     """Return the work that a split-merge move has done so far."""
     dealing = proposer.work * (DEAL_NS + 3 * costs.score + costs.refresh / 32)
     return dealing + (proposer.splits + proposer.merges) * costs.refresh

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dpfast._core.gibbs import Gibbs
+from dpfast._core.gibbs import GibbsSweep
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.steps import conditional_steps
@@ -35,7 +35,7 @@ def find(problem: Problem, rng: np.random.Generator, watch: Callable[[State], No
     cells = rng.permutation(len(strata.labels))[strata.codes] % count
     labels = np.where(rng.random(problem.n_rows) < 0.5, cells, rng.integers(count, size=problem.n_rows))
     state = given or problem.state(compact(labels), rng)
-    moves, before = [*(step.move for step in conditional_steps(problem, state)), Gibbs()], -math.inf
+    moves, before = [*(step.move for step in conditional_steps(problem, state)), GibbsSweep()], -math.inf
     for _ in range(MOST_STRETCHES):
         fits = []
         for _ in range(STRETCH):

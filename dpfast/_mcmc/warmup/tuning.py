@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpfast._core import mixture
-from dpfast._core.gibbs import Gibbs
+from dpfast._core.gibbs import GibbsSweep
 from dpfast._core.state import State
 from dpfast._mcmc.sampler import Sampler
 from dpfast._mcmc.schedule import Plan, Tuning
@@ -124,7 +124,7 @@ def _tune_anchored(chain: Sampler) -> None:
 def _survey(state: State, *, small_only: bool) -> np.ndarray:
     """Learn visit probabilities from one collapsed sweep over every row."""
     chances = np.full(state.n_rows, ALWAYS, np.uint8)
-    sweep = Gibbs(chances, URN_LARGE)
+    sweep = GibbsSweep(chances, URN_LARGE)
     sweep.learn(np.zeros(state.n_rows, np.float32), 1.0, small_only)
     sweep(state)
     return chances
