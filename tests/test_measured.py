@@ -159,6 +159,13 @@ def test_evenly_spaced_groups_are_not_heaps():
     assert dpfast.Chain(x).family.resolution == [1]
 
 
+def test_heaps_too_small_to_become_components_are_left_alone():
+    r = np.random.default_rng(0)
+    x = UNEVEN["heaped"](r.normal(70, 8, 1000), r)
+    assert dpfast.Chain(x).family.resolution == [5]
+    assert dpfast.Chain(np.c_[x, r.normal(size=(1000, 40))], init="one").family.resolution[0] == 1
+
+
 @pytest.mark.parametrize("share", [0.3, 0.9])
 def test_a_lump_at_a_limit_stays_in_new_rows(share):
     r = np.random.default_rng(0)

@@ -91,6 +91,11 @@ class Model(Family, Statistics, Hints, Presentation):
     def given(self) -> tuple[Name, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "given")
 
+    @property
+    def latent_model(self) -> Model:
+        """The model that holds the prior and the parameters: this one, unless it reads measured columns."""
+        return self
+
     def rough_kernel(self, rows: Rows) -> compiled.Family:
         """Return a kernel that scores quickly, for the search: it may take a typical latent value for exact."""
         return self.kernel(rows)

@@ -122,7 +122,7 @@ class Gaussian(Measurable):
         elif isinstance(self.scale, np.ndarray) or space.basis is not None:
             rounding = Rounding(np.zeros(len(space.center)))
         else:
-            rounding = find_rounding(sample, space.columns)
+            rounding = find_rounding(sample, space.columns, space.rank * (space.rank + 3) // 2)
         if rounding and space.basis is not None:
             raise ValueError("resolution needs more rows than columns, or a given scale")
         return rounding

@@ -154,6 +154,10 @@ class MeasuredModel(Model):
         return self.model.resolution
 
     @property
+    def latent_model(self) -> Model:
+        return self.model
+
+    @property
     def covariates(self) -> tuple[Name, ...]:
         return self.model.covariates
 

@@ -120,8 +120,12 @@ def stated_rounding(resolution: Any, spread: np.ndarray) -> Rounding:
     return Rounding(widths)
 
 
-def find_rounding(sample: np.ndarray, columns: np.ndarray) -> Rounding:
-    """Read the rounding of `columns` off the ties in a sample of rows."""
+def find_rounding(sample: np.ndarray, columns: np.ndarray, n_parameters: int | None = None) -> Rounding:
+    """Read the rounding of `columns` off the ties in a sample of rows.
+
+    A component has `n_parameters`: by default, two for each column.
+    """
+    n_parameters = n_parameters or 2 * len(columns)
     resolution, lumps, grids = np.zeros(sample.shape[1]), [], []
     for column in columns:
         seen = sample[:, column][~np.isnan(sample[:, column])]
@@ -134,7 +138,7 @@ def find_rounding(sample: np.ndarray, columns: np.ndarray) -> Rounding:
         if len(values) == 2:
             # Two values say nothing of a grid. Alone they are two groups; beside other columns, a flag.
             resolution[column] = np.ptp(values) / (10 if len(columns) == 1 else 1)
-        elif period := _heap_period(values, counts):
+        elif period := _heap_period(values, counts, n_parameters):
             resolution[column] = period
         elif _has_material_ties(counts[~lumpy]):
             resolution[column] = _grid_step(values, counts, lumpy)
@@ -173,16 +177,20 @@ def _grid_step(values: np.ndarray, counts: np.ndarray, lumpy: np.ndarray) -> flo
     return float(gaps[gaps > 1e-6 * np.median(gaps)].min())
 
 
-def _heap_period(values: np.ndarray, counts: np.ndarray) -> float:
+def _heap_period(values: np.ndarray, counts: np.ndarray, n_parameters: int) -> float:
     """Return the step of a coarser grid on which some of the rows were recorded, or 0 if there is none.
 
     Its heaps come at even steps, and rise from a flat floor of other values: groups would have flanks and valleys.
-    Intervals as wide as that step smooth the heaps out exactly.
+    Intervals as wide as that step smooth the heaps out exactly. They also blur the other values, so they are used only
+    where a heap could pay for a component of its own, at half the price that BIC sets.
     """
     beside = np.maximum(counts[:-2], counts[2:])
     is_clear = counts[1:-1] - beside > HEAP_ERRORS * np.sqrt(counts[1:-1] + beside)
     heaps = 1 + np.flatnonzero(is_clear & (counts[1:-1] >= HEAP_RATIO * beside))
     if len(heaps) < FEWEST_HEAPS:
+        return 0.0
+    heights, floors = counts[heaps], beside[heaps - 1]
+    if np.all(heights * np.log(heights / floors) - heights + floors < n_parameters / 4 * np.log(heights)):
         return 0.0
     gaps = np.diff(values[heaps])
     period = float(np.quantile(gaps, 0.5, method="lower"))
@@ -193,7 +201,7 @@ def _heap_period(values: np.ndarray, counts: np.ndarray) -> float:
     is_filled = np.median(widest_gaps) < 0.6 * period  # a half, where every second value is a heap
     if is_regular.sum() < max(FEWEST_HEAPS - 1, len(gaps) / 2) or flanks > HEAP_RATIO * floor or not is_filled:
         return 0.0
-    return _heap_period(values[heaps], counts[heaps]) or period  # such as tens among fives
+    return _heap_period(values[heaps], counts[heaps], n_parameters) or period  # such as tens among fives
 
 
 def _is_uneven(values: np.ndarray, counts: np.ndarray, step: float) -> bool:

@@ -20,7 +20,7 @@ def cluster_attributes(result: Answers, clustering: Clustering, kind: str, reg_c
         covariances = pooled_covariance(result)
     else:
         covariances = np.array(clustering.parameters["variance" if kind == "diag" else "covariance"])
-    ridge = np.maximum(reg_covar, _ridge(result.family, kind))
+    ridge = np.maximum(reg_covar, _ridge(result.family.latent_model, kind))
     covariances += ridge if kind == "diag" else np.diag(ridge)
     return {
         "labels_": np.array(clustering.labels),
@@ -43,7 +43,7 @@ def _ridge(model: Any, kind: str) -> np.ndarray:
 
 def prior_attributes(clustering: Clustering, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the priors, with posterior means for those that were learned, and what each cluster's rows make them."""
-    model, mixtures = clustering.mixtures.model, clustering.mixtures
+    model, mixtures = clustering.mixtures.model.latent_model, clustering.mixtures
     learned = model.hyperparameters(mixtures.hypers.mean(axis=0, keepdims=True))
     priors = {name: learned[ours][0] if ours in learned else getattr(model, ours) for name, ours in PRIORS.items()}
     sizes, alpha = clustering.drawn_sizes().mean(axis=0), float(mixtures.alpha.mean())
