@@ -259,6 +259,12 @@ def test_marginal_densities_are_those_with_the_other_columns_missing(family):
     np.testing.assert_allclose(marginal, np.exp(posterior.log_density(blanked)), rtol=0.03)
 
 
+def test_a_few_columns_among_so_many_that_all_start_and_stay_relevant():
+    x = hidden_groups(150, 5)
+    x[100:, 4] += 5
+    assert list(quick(x).clustering().sizes) == [100, 100]
+
+
 def test_a_table_reports_each_column_by_name():
     rng, x = np.random.default_rng(0), hidden_groups(4, 8)
     frame = pd.DataFrame({"size": x[:, 3], "noise": x[:, 0], "inches": x[:, 3] / 2.54, "fixed": 1.5})

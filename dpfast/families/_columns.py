@@ -322,6 +322,10 @@ class ColumnsModel(Model):
     def n_learned_at(self, hyper: np.ndarray) -> int:
         return sum(block.model.n_learned_at(part[0]) for block, part in self._split(hyper[np.newaxis], "n_hyper"))
 
+    def sparse_hyper(self, hyper: np.ndarray) -> np.ndarray:
+        parts = self._split(hyper[np.newaxis], "n_hyper")
+        return np.concatenate([block.model.sparse_hyper(part[0]) for block, part in parts])
+
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         parts = self._split(hyper[np.newaxis], "n_hyper")
         return sum(block.model.log_hyper_mass(part[0], sizes) for block, part in parts)

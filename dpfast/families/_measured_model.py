@@ -312,6 +312,9 @@ class MeasuredModel(Model):
     def n_learned_at(self, hyper: np.ndarray) -> int:
         return self.model.n_learned_at(hyper)
 
+    def sparse_hyper(self, hyper: np.ndarray) -> np.ndarray:
+        return self.model.sparse_hyper(hyper)
+
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         return self.model.log_hyper_mass(hyper, sizes)
 

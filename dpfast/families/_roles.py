@@ -167,6 +167,10 @@ class Hints:
         """Return how many of those bear on the likelihood at `hyper`: fewer, where columns are idle."""
         return self.n_learned
 
+    def sparse_hyper(self, hyper: np.ndarray) -> np.ndarray:
+        """Return hyperparameters like these, but with as many columns idle as can be, where those are slow to go."""
+        return hyper
+
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         """Approximate the log prior mass of the hyperparameters that clusters of these sizes leave open."""
         return float(-self.n_learned / 2 * np.log(len(sizes)))

@@ -112,6 +112,12 @@ class SelectiveGaussianModel(GaussianModel):
         relevant = relevant_columns(self._parts(hyper)[1])
         return self._alone(relevant).n_learned + 2 * (self.space.rank - len(relevant))
 
+    def sparse_hyper(self, hyper: np.ndarray) -> np.ndarray:
+        d, (gaussian, _, means, precisions) = self.space.rank, self._parts(hyper)
+        kappa, _, variance, excess = self._alone(np.arange(1))._compiled_prior[0]
+        scale = variance * np.eye(d)[self._lower]
+        return np.concatenate([[kappa], gaussian[1 : 1 + d], scale, [excess], np.arange(d) == 0, means, precisions])
+
     def log_hyper_mass(self, hyper: np.ndarray, sizes: np.ndarray) -> float:
         gaussian, switches, _, _ = self._parts(hyper)
         d, relevant = self.space.rank, relevant_columns(switches)

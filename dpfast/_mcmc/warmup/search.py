@@ -28,6 +28,7 @@ FIRST_ROWS, FIRST_ROWS_A_COLUMN = 250, 10  # in the smallest subsample
 MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
 MOST_CUT_CLUSTERS = 8  # among more, the learned scale is tight enough for ordinary splits to find gaps
+MANY_COLUMNS = 32  # from here, switches that are nearly all on keep each other so, through their shared chance
 FINE_CELLS_NS = 2.5e7  # the most that the start from pairs of rows may cost
 ITERATIONS_A_CLIMB = 150  # a climb may cost about as much as this many usual iterations
 ITERATIONS_OF_RETRIES = 120  # and further tries on small data, this many of the longest
@@ -138,13 +139,23 @@ class _Search:
         while (count := n_major(state)) <= MOST_CUT_CLUSTERS:
             if (labels := cut_labels(part, state.labels(), self.rng)) is None:
                 break
-            climb = Climb(part, part.state(labels, self.rng, state), self.watch)
-            climb.fit_hyperparameters()
-            climb.relax(RELAXING_SWEEPS)
-            state = self._better(part, state, self._settle(climb))
+            hyper = state.family.get_hyper()
+            state = self._better(part, state, self._from_cut(part, labels, state, hyper))
+            sparse = part.model.sparse_hyper(hyper) if part.model.dimension >= MANY_COLUMNS else hyper
+            if not np.array_equal(sparse, hyper):
+                state = self._better(part, state, self._from_cut(part, labels, state, sparse))
             if n_major(state) <= count:
                 break
         return state
+
+    def _from_cut(self, part: Problem, labels: np.ndarray, like: State, hyper: np.ndarray) -> State:
+        state = part.state(labels, self.rng, like)
+        state.family.set_hyper(hyper)
+        state.rebuild()
+        climb = Climb(part, state, self.watch)
+        climb.fit_hyperparameters()
+        climb.relax(RELAXING_SWEEPS)
+        return self._settle(climb)
 
     def _fine_cells_ns(self, size: int) -> float:
         costs = self.problem.model.costs
