@@ -260,7 +260,7 @@ def test_marginal_densities_are_those_with_the_other_columns_missing(family):
 
 
 def test_a_few_columns_among_so_many_that_all_start_and_stay_relevant():
-    x = hidden_groups(150, 5)
+    x = hidden_groups(100, 5)
     x[100:, 4] += 5
     assert list(quick(x).clustering().sizes) == [100, 100]
 
@@ -281,6 +281,12 @@ def test_an_unrelated_category_does_not_leave_the_partition_to_its_prior(encode)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(300, 2)), columns=["x", "y"]).assign(kind=rng.choice(list("pqr"), 300))
     assert quick(encode(frame)).n_clusters.mean() < 4  # the prior's mean is about 7
+
+
+def test_one_column_is_relevant_if_it_has_components_and_two_have_no_switches():
+    x = hidden_groups(4, 8)
+    assert quick(x[:, 3]).relevance == {0: 1}
+    assert np.isnan(list(quick(x[:, 2:]).relevance.values())).all()
 
 
 def test_a_whole_block_can_be_idle():

@@ -18,6 +18,7 @@ from dpfast.families._standardise import whole_space
 from dpfast.families._switches import log_idle_mass, log_switch_mass, relevant_columns
 from dpfast.priors import Gamma
 
+FEWEST_COLUMNS = 3  # of a whole table: one idle column hides nothing, and components in the other overlap more freely
 MAX_COLUMNS = 256  # setting all of them aside, one by one, takes time that grows as the fourth power
 KEPT_PRIORS = 64  # of a kernel: its switches mostly come back to a few states
 IDLE_PRIOR = 1.0, 3.0  # κ and ν: a row's worth of the column's centre, and three of its spread
@@ -32,7 +33,7 @@ def with_switches(family: Family, model: Model, *, alone: bool) -> Model:
         return model
     d = model.space.rank
     is_default = all(value is None for value in (family.mean, family.kappa, family.dof, family.scale))
-    if not is_default or model.space.basis is not None or d > MAX_COLUMNS or (alone and d == 1):
+    if not is_default or model.space.basis is not None or d > MAX_COLUMNS or (alone and d < FEWEST_COLUMNS):
         return model
     counts = [max(r, 1) for r in range(d + 1)]  # with no relevant column, the hyperparameters wait as for one
     excess = np.array([default_dof_range(r) for r in counts]) - np.c_[counts]
