@@ -148,7 +148,9 @@ def _at_latent(problem: Problem, state: State) -> np.ndarray:
     clusters = mixture.expand(kernel, np.vstack([state.statistics(), np.zeros(len(kernel.statistic_columns))]))
     urn, labels = _urn(problem, clusters, state.cluster_sizes(), (state.alpha, state.sigma)), state.labels()
     if kernel.has_rounding:
-        return urn.by_removal(kernel, labels, np.arange(problem.n_rows, dtype=np.intc), state.generator)
-    result = urn.in_place(kernel, labels)
-    result[kernel.incomplete_rows] = urn.by_removal(kernel, labels, kernel.incomplete_rows, state.generator)
+        result = urn.by_removal(kernel, labels, np.arange(problem.n_rows, dtype=np.intc), state.generator)
+    else:
+        result = urn.in_place(kernel, labels)
+        result[kernel.incomplete_rows] = urn.by_removal(kernel, labels, kernel.incomplete_rows, state.generator)
+    kernel.check()
     return result
