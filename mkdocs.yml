@@ -53,7 +53,7 @@ nav:
       - recipes/survival.md
       - recipes/shrinkage.md
       - recipes/random-effects.md
-  - Models: [models.md, relevance.md, counts.md, measured.md, weights.md, strata.md, extending.md, embedding.md, dirichlet-process.md]
+  - Models: [models.md, relevance.md, counts.md, measured.md, relevance.md, weights.md, strata.md, extending.md, embedding.md, dirichlet-process.md]
   - Results: [results.md, groups.md, conditional.md, diagnostics.md, saving.md]
   - Other ways to fit: [inference.md, scikit-learn.md, scale.md]
   - Reference: [api.md, algorithms.md, answers.md, distributed.md, file-format.md, performance.md]

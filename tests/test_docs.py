@@ -54,6 +54,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\(docs/([\w-]+\.md)\) \|", PAGES[0].read_text("utf-8"))
+    assert set(listed) == {page.name for page in refresh.DOCS.glob("*.md")}
+
+
+def test_the_overview_lists_every_recipe():
+    listed = re.findall(r"\]\(recipes/([\w-]+\.md)\)", (refresh.DOCS / "recipes.md").read_text("utf-8"))
+    assert set(listed) == {page.name for page in refresh.DOCS.glob("recipes/*.md")}
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """The manual as `./run docs` builds it. MkDocs is strict, so a warning fails the build."""
