@@ -106,8 +106,9 @@ class SelectiveGaussianModel(GaussianModel):
             gaussian, *by_column = self._parts(hyper)
             return np.hstack([smaller.hyper(gaussian), *(part[:, inner] for part in by_column)])
 
-        tables = {"dof_ranges": self.dof_ranges[: len(at) + 1], "kappa_caps": self.kappa_caps[: len(at) + 1]}
-        return Marginal(replace(self, **_fields(smaller.model) | tables), smaller.statistics, project)
+        ranges, caps = self.dof_ranges[: len(at) + 1], self.kappa_caps[: len(at) + 1]
+        model = replace(self, dof_ranges=ranges, kappa_caps=caps, **_fields(smaller.model))
+        return Marginal(model, smaller.statistics, project)
 
     def n_learned_at(self, hyper: np.ndarray) -> int:
         relevant = relevant_columns(self._parts(hyper)[1])
