@@ -60,6 +60,21 @@ def gaussian_copies(gap, counts, kappa=0.5, dof=30.0, scale=30.0):
     return Copies([0, gap], counts, dpfast.Gaussian(mean=0, kappa=kappa, dof=dof, scale=scale), log_marginal)
 
 
+def measured_copies(values, measured, log_likelihoods, counts, mean=0.5, kappa=0.5, dof=10.0, scale=5.0):
+    """`log_likelihoods` gives those of the two rows at a latent mean and deviation, which are summed out on a grid."""
+    z, log_precisions = np.meshgrid(np.linspace(-6, 6, 241), np.linspace(-3, 3, 61))
+    deviations = np.exp(-log_precisions.ravel() / 2)
+    prior = stats.norm.logpdf(z) + stats.loggamma(dof / 2, np.log(2 / scale)).logpdf(log_precisions)
+    first, second = log_likelihoods(mean + deviations * z.ravel() / np.sqrt(kappa), deviations)
+
+    def log_marginal(a, b):
+        logs = special.log_softmax(prior.ravel()) + a[..., np.newaxis] * first + b[..., np.newaxis] * second
+        return special.logsumexp(logs, axis=-1)
+
+    family = dpfast.Gaussian(mean=mean, kappa=kappa, dof=dof, scale=scale, measured={0: measured})
+    return Copies(values, counts, family, log_marginal)
+
+
 @cache
 def exact_means(case, process):
     """Return the posterior means of `statistics`."""

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from enumeration import LIMIT, PROCESSES, draw_labels
-from many_rows import exact_means, flat, gaussian_copies, poisson_copies, worst_score
+from many_rows import exact_means, flat, gaussian_copies, measured_copies, poisson_copies, worst_score
+from scipy.stats import norm
 
 import dpfast
 from dpfast.moves import Gibbs, ParallelGibbs, SplitMerge
@@ -68,6 +69,31 @@ def test_every_case(name, schedule):
 def test_every_process(process, schedule):
     case, process = CASES["counts-40"], PROCESSES[process]
     assert worst_score(run(case, process, schedule, DRAWS.get(schedule, 6000)), case, process) < LIMIT
+
+
+MEASURED = {
+    "censored and noisy": measured_copies(
+        [[0, 0, 1], [1.2, 0.6, 0]],
+        dpfast.Measured(error=1, left_censored=2),
+        lambda mean, sd: (norm.logcdf(0, mean, sd), norm.logpdf(1.2, mean, np.hypot(sd, 0.6))),
+        (24, 16),
+    ),
+    "counts": measured_copies(
+        [0, 3],
+        dpfast.Measured("count"),
+        lambda mean, sd: (
+            norm.logcdf(np.log(1.5), mean, sd),
+            np.log(norm.cdf(np.log(4.5), mean, sd) - norm.cdf(np.log(3.5), mean, sd) + 1e-300),
+        ),
+        (24, 16),
+    ),
+}
+
+
+@pytest.mark.parametrize("schedule", ["gibbs", "parallel", "default"])
+@pytest.mark.parametrize("name", MEASURED)
+def test_measured_cells(name, schedule):
+    assert worst_score(run(MEASURED[name], FIXED, schedule), MEASURED[name], FIXED) < LIMIT
 
 
 def test_the_recursion_gives_the_known_law():

@@ -23,8 +23,8 @@ from dpfast.families._arguments import (
 )
 from dpfast.families._base import Costs, Name
 from dpfast.families._independent import IndependentModel, read_columns
+from dpfast.families._measurable import Measurable
 from dpfast.families._measured import Measured, check_measured
-from dpfast.families._measured_model import Measurable
 from dpfast.families._switches import log_idle_mass, log_switch_mass, relevant_columns
 from dpfast.priors import Flat, Gamma, Normal, Prior
 

@@ -24,8 +24,8 @@ from dpfast.families._arguments import (
     per_column,
 )
 from dpfast.families._base import Axes, Costs, Factored, Kind, Marginal, Model, Name, Rows
+from dpfast.families._measurable import Measurable
 from dpfast.families._measured import Measured, check_measured
-from dpfast.families._measured_model import Measurable
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import (
     Subspace,

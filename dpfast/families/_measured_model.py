@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,10 +14,9 @@ from dpfast._core import family as compiled
 from dpfast._core.cells import redraw_rows
 from dpfast._data.column import Level
 from dpfast._data.table import Table
-from dpfast.families._base import Axes, Costs, Family, Kind, Marginal, Model, Name, Rows
-from dpfast.families._measured import Measured, by_name, companions
-from dpfast.families._readings import Reading, flag_numbers, found_scale, stated_reading
-from dpfast.families._rounding import CellWidths, Rounding, stated_rounding
+from dpfast.families._base import Axes, Costs, Kind, Marginal, Model, Name, Rows
+from dpfast.families._readings import Reading, flag_numbers
+from dpfast.families._rounding import CellWidths, Rounding
 from dpfast.families._scales import Ordinal
 
 ROUNDS = 12  # of Gibbs sampling on a row's latent values, before its missing ones are read off
@@ -26,96 +24,12 @@ NAMES_SHOWN = 3
 CELL_NANOSECONDS = 60.0  # to integrate out one cell, apart from its effect on the others
 
 
-class Measurable(Family):
-    """A family with the fields `measured` and `resolution`, whose model is Gaussian in the latent values."""
-
-    measured: Mapping[Name, Measured] | None
-
-    @abstractmethod
-    def bind_latent(self, table: Table) -> Any:
-        """Bind to a table of typical latent values."""
-
-    def response_in(self, table: Table) -> Name | None:
-        """Return the one column that is modelled, if the others are covariates."""
-        return None
-
-    @property
-    def given(self) -> tuple[Name, ...]:
-        return companions(self.measured)
-
-    def bind(self, table: Table) -> Model:
-        """Where every column is read as it stands, the model is that of `bind_latent`."""
-        return _bind(self, table)
-
-
-def _bind(family: Any, table: Table) -> Model:
-    measured = by_name(family.measured or {}, table)
-    if (response := family.response_in(table)) is not None and measured:
-        family = replace(family, response=response)  # its position may change as errors and flags are left out
-    others = companions(measured)
-    if clash := [name for name in measured if name in others or response not in (None, name)]:
-        role = "holds errors or censoring flags" if clash[0] in others else "is not the response"
-        raise ValueError(f"measured has column {clash[0]!r}, which {role}")
-    names = tuple(name for name in table.names if name not in others) if others else table.names
-    modelled = names if response is None else (response,)
-    if table.named:  # an array has no ordered type
-        measured = {name: Measured("ordinal") for name in modelled if table.is_ordered(name)} | measured
-    readings = []
-    if measured:
-        resolutions = _resolutions(family.resolution, modelled)
-        readings = [stated_reading(table, name, own, resolutions[name]) for name, own in measured.items()]
-        if family.resolution is not None:  # a scale that has taken a resolution leaves none for the latent values
-            kept = [resolutions[name] if _is_plain(measured.get(name)) else 0.0 for name in modelled]
-            family = replace(family, resolution=kept if response is None else kept[0])
-
-    def bound() -> Any:
-        if not readings:
-            return family.bind_latent(table)
-        rows = _numbers(table, table.names, readings)
-        columns = dict(zip(table.names, rows.T, strict=True))
-        for reading in readings:
-            reading.check_fitted(columns, table.argument)
-        columns |= {reading.name: reading.cells(columns).points for reading in readings}
-        return family.bind_latent(
-            Table(table.argument, np.column_stack([columns[name] for name in names]), names, False)
-        )
-
-    model = bound()
-    if family.resolution is None and model.rounding:
-        found = []
-        for at in sorted(model.rounding.columns):
-            if (name := modelled[at]) not in measured:
-                x = table.select([name]).numbers()[:, 0].astype(float)
-                if scale := found_scale(x, at, model.rounding, alone=len(names) == 1):
-                    found.append(Reading(name, scale))
-        if found:
-            readings, as_recorded = readings + found, model
-            model = bound()
-            if not (measured or model.rounding):  # the latent values of so few rows span no more than a subspace
-                return as_recorded
-    if not readings:
-        return model
-    if getattr(_space(model), "basis", None) is not None:
-        raise ValueError("measured and ordinal columns need more rows than columns, or a given scale")
-    return MeasuredModel(table.names, model, tuple(readings))
-
-
-def _resolutions(resolution: Any, names: tuple[Name, ...]) -> dict[Name, Any]:
-    if resolution is None:
-        return dict.fromkeys(names)
-    return dict(zip(names, stated_rounding(resolution, np.full(len(names), np.inf)).resolution.tolist(), strict=True))
-
-
-def _is_plain(measured: Measured | None) -> bool:
-    return measured is None or (measured.kind == "real" and measured.support == (-np.inf, np.inf))
-
-
-def _space(model: Any) -> Any:
+def space_of(model: Any) -> Any:
     """Return what holds a model's `center`, `spread` and `columns`."""
     return getattr(model, "space", model)
 
 
-def _numbers(table: Table, names: tuple[Name, ...], readings: Any) -> np.ndarray:
+def recorded_numbers(table: Table, names: tuple[Name, ...], readings: Sequence[Reading]) -> np.ndarray:
     if len(table.names) != len(names):
         raise ValueError(f"{table.argument} has {len(table.names)} columns, and the family {len(names)}")
     if set(table.names) != set(names):
@@ -175,7 +89,7 @@ class MeasuredModel(Model):
         return tuple(name for name in self.names if name not in self.model.kinds)
 
     def encode(self, table: Table) -> np.ndarray:
-        rows = _numbers(table, self.names, self.readings)
+        rows = recorded_numbers(table, self.names, self.readings)
         self.model.encode(self._table(self.latent_rows(rows).values, table.argument))
         return rows
 
@@ -188,7 +102,7 @@ class MeasuredModel(Model):
     def latent_rows(self, rows: np.ndarray) -> LatentRows:
         columns, values = self._columns(rows), rows[:, [self.names.index(name) for name in self.model.names]]
         result = LatentRows(values, np.zeros(values.shape), values.copy(), np.zeros(len(rows)))
-        space = _space(self.model)
+        space = space_of(self.model)
         for reading in self.readings:
             at, cells = self.model.names.index(reading.name), reading.cells(columns)
             result.values[:, at], result.points[:, at] = cells.values, cells.points
@@ -232,7 +146,7 @@ class MeasuredModel(Model):
         return self.reader(own, rounded=True).draw_latent(own.values, drawn, labels, rng)
 
     def log_jacobian(self, table: Table) -> np.ndarray:
-        own = self.latent_rows(_numbers(table, self.names, self.readings))
+        own = self.latent_rows(recorded_numbers(table, self.names, self.readings))
         return own.log_factors + self.model.log_jacobian(self._table(own.points, table.argument))
 
     def simulate(
@@ -257,7 +171,7 @@ class MeasuredModel(Model):
         self, own: LatentRows, drawn: np.ndarray, labels: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Return the points, with the inexact cells' latent values drawn given the parameters. Holes stay."""
-        space, points = _space(self.model), own.points.copy()
+        space, points = space_of(self.model), own.points.copy()
         if not (own.widths.any() and np.isnan(points).any()):
             return points
         center, spread, reader = (

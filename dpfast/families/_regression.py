@@ -28,8 +28,8 @@ from dpfast.families._arguments import (
 from dpfast.families._base import Axes, Costs, Kind, Model, Name
 from dpfast.families._covariates import Holes, conditional_laws, estimate_moments
 from dpfast.families._gaussian import factor_cost
+from dpfast.families._measurable import Measurable
 from dpfast.families._measured import Measured, check_measured
-from dpfast.families._measured_model import Measurable
 from dpfast.families._rounding import Rounding, find_rounding, starting_values, stated_rounding
 from dpfast.families._standardise import locate, span, typical_rows
 from dpfast.families._truncated import draw_in_boxes

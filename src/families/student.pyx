@@ -37,6 +37,7 @@ cdef double LEAST_DF = 0.5, MOST_DF = 1000
 DF_RANGE = LEAST_DF, MOST_DF
 
 cdef double NEGLIGIBLE = 14     # the quadrature ends where its terms have fallen by this much, in logarithms
+cdef double SETTLED_DOF = 30    # from here on, the uncertainty of a cluster's Σ adds little to that of a row's w
 cdef double PRIOR_SHARE = 0.25  # of the proposals for a weight, which bounds the importance weights
 cdef int MODE_STEPS = 4         # towards the mode of a weight's posterior, which a proposal needs only roughly
 cdef double HUGE = 1e290        # bounds quadratic forms and reciprocal weights, so that all stays finite
@@ -149,14 +150,31 @@ cdef class StudentT(Gaussian):
         cdef int at, n_seen = self.d - self.marginal.n_missing
         cdef double df = self.hyper[self.df_at], dof = self.dof + cluster[self.size_at] - self.d + 1, variance
         cdef double[TILE] line
+        for at in range(self.d if self.cells is not None and dof < SETTLED_DOF else 0):
+            if self.cells.lane_widths[lane, at]:
+                return self.integrate_hidden(lane, cluster)
         self.marginal.measure(normal)
         for at in range(TILE):
             line[at] = self.marginal.distance
         self.integrate(cluster, n_seen, self.marginal.log_precision, line)
-        # For hidden cells the predictive is taken as one t, whose scale is as uncertain as w and Σ make it together.
+        # For hidden cells a settled cluster's predictive is one t, as uncertain of its scale as w and Σ make it.
         df = 1 / (1 / df + 1 / dof)
         variance = (df * (1 + 1 / (self.hyper[0] + cluster[0])) / dof + self.marginal.distance) / (df + n_seen)
         return line[0] + self.log_hidden(lane, normal, variance, df + n_seen)
+
+    cdef double integrate_hidden(self, int lane, const double* cluster) noexcept nogil:
+        """The trapezoidal rule in log w for a lane with hidden cells. It goes out from w = 1, up and then down."""
+        cdef double half_df = 0.5 * self.hyper[self.df_at], spacing = 1.1 / sqrt(half_df + 0.5 * self.d + 3)
+        cdef double total = -INFINITY, log_w, term
+        cdef int side
+        for side in range(2):
+            log_w, term = -side * spacing, INFINITY
+            while term > total - NEGLIGIBLE and exp(log_w) > 1 / HUGE:
+                term = log_gamma_density(exp(log_w), half_df, half_df)
+                term += self.score_incomplete(lane, cluster, exp(log_w))
+                total = max(total, term) + log1p(exp(-abs(total - term)))
+                log_w += -spacing if side else spacing
+        return total + log(spacing)
 
     cdef void integrate(self, const double* cluster, int n_seen, double log_precision, double* line) noexcept nogil:
         """Turn a line of quadratic forms in `n_seen` columns into log predictive densities, with w integrated out.

@@ -6,6 +6,7 @@ from scipy import special, stats
 import dpfast
 from cases.gaussian import log_marginal, simulate
 from cases.kinds import Enumerable, Generative
+from cases.student import log_marginal_given
 from dpfast import priors
 from dpfast.families import Measured
 
@@ -57,7 +58,21 @@ def _regression(z, rows):
     return stats.multivariate_t(np.full(len(u), 0.3), shape, df=3).logpdf(z[..., 0])
 
 
+def _student(z, rows):
+    weights = np.random.default_rng(0).gamma(2, 1 / 2, z.shape[:2])
+    return log_marginal_given(z, weights, **_PLANE)
+
+
 ENUMERABLE = [
+    enumerable(
+        "measured-student",
+        [_TIME, _X, _LOST, _ERROR],
+        dpfast.StudentT(**_PLANE, df=4, measured={0: _SURVIVAL, 1: Measured(error=3)}, resolution=0),
+        _student,
+        *zip(_TIMES, (_X, _X), strict=True),
+        noise=np.outer(_ERROR, [0, 1]),
+        log_slopes=_SLOPES,
+    ),
     enumerable(
         "measured-censored-and-count",
         [_TIME, _COUNT, _LOST],
