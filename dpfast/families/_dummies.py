@@ -17,6 +17,7 @@ from dpfast.families._categorical import Categorical, CategoricalModel
 from dpfast.families._readings import refuse
 
 FIRST_ROWS = 16  # these rule out nearly every other column, so that the rest of it need not be read
+MOST_SCATTERED = 200  # flags: looking for sets that are not neighbours takes time that grows as their square
 LEAST_EVIDENCE = 14.0  # in nats: chance then seldom makes a set, even among thousands of flags
 
 
@@ -132,25 +133,33 @@ def _positions(flags: np.ndarray) -> np.ndarray:
 def dummy_sets(table: Table) -> list[tuple[Name, ...]]:
     """Return the sets of flags that are never set together, where chance would have had them so.
 
-    A set's columns need not be adjacent. Each flag in turn gathers the later ones that fit, and a rare flag, which
-    fits anywhere, is kept only where the set then covers every row or the flag is next to another of it.
+    A set is a run of neighbours or, among few flags, any that cover every row between them.
     """
-    flags = {name: flag for name in _candidates(table) if (flag := _flag(table, name)) is not None}
-    if len(flags) < 2:
-        return []
-    names, matrix, sets = list(flags), np.array(list(flags.values())), []
-    is_free = np.ones(len(names), bool)
-    for first in range(len(names)):
-        members, left = [], first + np.flatnonzero(is_free[first:])
-        while is_free[first] and len(left):
-            members.append(left[0])
-            left = left[~matrix[np.ix_(left, np.flatnonzero(matrix[left[0]]))].any(axis=1)]
-        if matrix[members].sum() < table.n_rows:
-            members = [at for rank, at in enumerate(members) if at == first + rank]
-        if len(members) > 1 and _evidence(matrix[members].sum(axis=1), table.n_rows) > LEAST_EVIDENCE:
-            is_free[members] = False
-            sets.append(tuple(names[at] for at in members))
+    flags = {name: rows for name in _candidates(table) if (rows := _set_rows(table, name)) is not None}
+    names, sets = list(flags), []
+    may_scatter, first = len(names) <= MOST_SCATTERED, 0
+    while first < len(names) - 1:
+        members = _disjoint(flags, names[first:], table.n_rows, skips=True) if may_scatter else []
+        if sum(len(flags[name]) for name in members) < table.n_rows:
+            members = _disjoint(flags, names[first:], table.n_rows, skips=False)
+        if _evidence(np.array([len(flags[name]) for name in members]), table.n_rows) > LEAST_EVIDENCE:
+            sets.append(tuple(members))
+            names = [name for name in names if name not in members]
+        else:
+            first += 1
     return sets
+
+
+def _disjoint(flags: dict[Name, np.ndarray], names: list[Name], n_rows: int, *, skips: bool) -> list[Name]:
+    """Gather flags in turn while they meet none before them. With `skips`, go on past those that do."""
+    members, covered = [], np.zeros(n_rows, bool)
+    for name in names:
+        if not (covered[flags[name][:FIRST_ROWS]].any() or covered[flags[name]].any()):
+            members.append(name)
+            covered[flags[name]] = True
+        elif not skips:
+            break
+    return members
 
 
 def _candidates(table: Table) -> list[Name]:
@@ -171,9 +180,10 @@ def _is_binary(table: Table, name: Name) -> bool:
     return bool(((column.values == 0) | (column.values == 1)).all())
 
 
-def _flag(table: Table, name: Name) -> np.ndarray | None:
-    values = table.column(name).values == 1
-    return values if _is_binary(table, name) and values.any() and not values.all() else None
+def _set_rows(table: Table, name: Name) -> np.ndarray | None:
+    """Return the rows in which a flag is set; None for a column that is constant, or not a flag."""
+    rows = np.flatnonzero(table.column(name).values == 1).astype(np.intc)
+    return rows if 0 < len(rows) < table.n_rows and _is_binary(table, name) else None
 
 
 def _evidence(counts: np.ndarray, n_rows: int) -> float:
