@@ -28,6 +28,7 @@ PROCESS = dpfast.DirichletProcess(1.3)
 ROWS = np.array([[-1.4, -1, 0.3], [-1.1, -0.4, -0.9], [1.2, 0.9, 0.5], [1.5, 1.6, -0.6], [0.2, -0.5, 1.4]])
 HOLES = np.where(np.eye(5, 3, -1) > 0, nan, ROWS)
 ANSWERS = np.array([[0, 0, 1], [0, 0, 0], [1, 1, nan], [1, 1, 0], [1, 0, 1]])
+FIXED_ANSWERS = np.array([0, 0, 1, 1, 1])
 OWN = {"mean": 0.2, "kappa": 0.4, "dof": 3.0, "scale": 0.8}
 SUBSETS = [np.flatnonzero(bits >> np.arange(5) & 1) for bits in range(1, 32)]
 MEMBERS = (all_partitions(5)[:, np.newaxis] == np.arange(5)[:, np.newaxis]) @ 2 ** np.arange(5)
@@ -93,6 +94,7 @@ class Case:
     log_likelihood: Any  # of each partition, given the flags of the relevant columns
     blocks: tuple[int, ...] = (3,)  # the columns of each share a chance of being relevant
     n_normal: int = 3  # the first columns; the rest are categories
+    n_fixed: int = 0  # further columns of categories, which have no switches
 
 
 def beside(on):
@@ -103,7 +105,13 @@ CATEGORICAL, DIAGONAL = dpfast.Categorical(concentration=0.3), dpfast.DiagonalGa
 CASES = {
     "diagonal": Case(HOLES, selecting(HOLES, DIAGONAL), lambda on: diagonal_likelihood(HOLES, on)),
     "categorical": Case(
-        ANSWERS, selecting(ANSWERS, CATEGORICAL), lambda on: categorical_likelihood(ANSWERS, on), n_normal=0
+        pd.DataFrame(np.c_[ANSWERS, FIXED_ANSWERS], columns=list("abcd")),
+        dpfast.Columns(
+            {tuple("abc"): selecting(pd.DataFrame(ANSWERS, columns=list("abc")), CATEGORICAL), "d": CATEGORICAL}
+        ),
+        lambda on: categorical_likelihood(np.c_[ANSWERS, FIXED_ANSWERS], np.append(on, True)),
+        n_normal=0,
+        n_fixed=1,
     ),
     "gaussian": Case(
         ROWS, replace(selective(), least_variances=np.full(3, 0.3)), lambda on: gaussian_likelihood(ROWS, on, 0.3)
@@ -136,7 +144,7 @@ def exact_posterior(case):
     for on in STATES:
         parts = np.split(on, np.cumsum(case.blocks)[:-1])
         log_prior = sum(special.betaln(1 + part.sum(), 1 + (~part).sum()) for part in parts)
-        is_possible = on[: case.n_normal].any() or on.sum() >= 2
+        is_possible = on[: case.n_normal].any() or on.sum() + case.n_fixed >= 3
         logs.append(case.log_likelihood(on) + (log_prior if is_possible else -np.inf))
     return special.softmax(np.array(logs) + log_priors(5, PROCESS))
 

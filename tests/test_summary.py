@@ -19,7 +19,8 @@ def test_overlapping_classes_show_their_probabilities_and_not_their_labelled_row
     rng, n = np.random.default_rng(0), 3000
     agrees = rng.random((n, 3)) < 0.75
     answers = np.where(agrees == (np.arange(n) % 2 == 0)[:, None], "yes", "no")
-    posterior = quick(answers, dpfast.Categorical(), dpfast.FiniteDirichlet(2), draws=200, warmup=None)
+    options = {"draws": 200, "warmup": None, "init": np.arange(n) % 2}  # a search may end with one column as the labels
+    posterior = quick(answers, dpfast.Categorical(), dpfast.FiniteDirichlet(2), **options)
     estimates = posterior.clustering().to_frame().query("parameter == 'probabilities' and mean > 0.5")
     np.testing.assert_allclose(shares_shown(posterior).ravel(), 100 * estimates["mean"], atol=0.51)
     assert abs(shares_shown(posterior).mean() - 75) < 3

@@ -1,6 +1,6 @@
 # A switch for each column: a relevant column has parameters of its own in each cluster, and an idle one has the same
 # in all. Their prior is Bernoulli with a uniform chance, given that the table's relevant columns could show clusters:
-# they include a normal column, or two of categories. Otherwise the likelihood would leave the partition to its prior.
+# they include a normal column, or three of categories. Otherwise the partition would be left to its prior.
 #
 # A kernel keeps the switches in `hyper`, as 1 and 0, and calls `read` from `prepare`.
 

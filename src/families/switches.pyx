@@ -12,8 +12,8 @@ from dpfast._core.vector cimport TILE
 
 # With one cluster no column can show its worth, and one that has gone idle offers no split: so they then go slowly.
 cdef double STEP_CHANCE = 0.5, LONE_STEP_CHANCE = 0.1
-# A mixture of one column of categories is just another such column, and only two can depend on each other.
-cdef int CATEGORY_WORTH = 1, FULL_WORTH = 2
+# A mixture of fewer than three columns of categories is not identified: many mixtures give the same table.
+cdef int CATEGORY_WORTH = 1, FULL_WORTH = 3
 
 
 def link(blocks):

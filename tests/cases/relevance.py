@@ -45,7 +45,7 @@ def selecting(data, family):
 
 
 def simulate_categories(drawn, labels, rng):
-    return np.column_stack([rng.random(len(labels)) < drawn[f"probabilities[{j}]"][labels, 1] for j in range(3)])
+    return np.column_stack([rng.random(len(labels)) < drawn[f"probabilities[{j}]"][labels, 1] for j in range(5)])
 
 
 # One, two and three relevant columns are equally likely.
@@ -56,7 +56,7 @@ _COARSE = gaussian.round_and_hide(2 * UNIT[:5])
 _DIAGONAL = dpfast.DiagonalGaussian(
     mean=priors.Normal(1, 2), kappa=priors.Gamma(4, 4), dof=6, scale=priors.Gamma(6, 2), resolution=[2, 1, 0]
 )
-_ANSWERS = UNIT[:6] > np.median(UNIT[:6], axis=0)
+_ANSWERS = np.eye(6, 5) > 0
 GENERATIVE = [
     Generative(
         "switches-gaussian",
