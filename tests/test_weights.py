@@ -161,6 +161,12 @@ def test_rounded_rows_can_be_copies_too():
     assert quick(x).n_clusters.mean() < 5
 
 
+def test_one_chance_tie_is_not_a_copy():
+    x = two_groups(300).round(2)
+    x[7] = x[100]
+    assert quick(x, draws=1, chains=1, warmup=0)._run.problem.copies is None
+
+
 def test_a_few_wide_rows_can_be_copies_too():
     rng = np.random.default_rng(0)
     x, times = rng.random((9, 30)), rng.integers(1, 5, 9)

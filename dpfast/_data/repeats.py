@@ -12,6 +12,7 @@ import numpy as np
 from dpfast._data.column import Column
 
 FEWEST_VALUES = 60  # in the distinct rows: among fewer, near misses could be absent by chance
+FEWEST_COPIES = 5  # fewer could be chance ties that came without a near miss, and are too few to form a component
 FEW_POINTS, MANY_TIMES = 30, 10  # fewer distinct rows, each met so often, are more likely groups than a sample
 NEAR_MISSES = 1 / 3  # at most, for each repeated row: rounding gives from a half, on the coarsest grid, to two
 # A row is a lump, such as that of all zeros, if it is this share of the data and this many times the typical row.
@@ -33,8 +34,9 @@ def find_copies(continuous: Sequence[Column], others: Sequence[Column]) -> np.nd
     is_lump = (counts > LUMP_SHARE * len(inverse)) & (counts > LUMP_COPIES * np.median(counts))
     is_telling = (np.asarray(n_seen) >= 2) & ~is_lump  # one value alone may tie by chance
     is_repeated, telling = is_telling & (counts > 1), firsts[is_telling]
+    n_copies = np.sum(counts[is_repeated] - 1)
     are_groups = len(telling) < FEW_POINTS and np.median(counts) >= MANY_TIMES
-    if len(telling) * len(continuous) < FEWEST_VALUES or are_groups or not is_repeated.any():
+    if len(telling) * len(continuous) < FEWEST_VALUES or are_groups or n_copies < FEWEST_COPIES:
         return None
     for place, column in enumerate(continuous):
         # Heaped values lie on a coarser grid than the rest, which shows among the repeated rows alone.

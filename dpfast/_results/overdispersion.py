@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from dpfast._common.text import printable
 from dpfast._core import mixture
@@ -106,7 +105,8 @@ def _widening(model: Model, rows: Rows) -> Widening | None:
 
 def _effective(labels: np.ndarray) -> float:
     """Return the number of equal clusters that would have these labels' entropy."""
-    return float(np.exp(entr(np.bincount(labels) / len(labels)).sum()))
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float(np.exp(-shares @ np.log(shares)))
 
 
 def _note(block: Block | None, family: Family, ratio: float) -> str:
