@@ -56,5 +56,5 @@ nav:
   - Models: [models.md, relevance.md, counts.md, measured.md, relevance.md, weights.md, strata.md, extending.md, embedding.md, dirichlet-process.md]
   - Results: [results.md, groups.md, conditional.md, diagnostics.md, saving.md]
   - Other ways to fit: [inference.md, scikit-learn.md, scale.md]
-  - Reference: [api.md, algorithms.md, answers.md, distributed.md, file-format.md, performance.md]
+  - Reference: [api.md, priors.md, algorithms.md, answers.md, distributed.md, file-format.md, performance.md]
   - The project: [contributing.md, CHANGELOG.md]
