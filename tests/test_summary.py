@@ -3,10 +3,13 @@
 import re
 
 import numpy as np
+import pytest
 from runs import quick
 
 import dpfast
 from dpfast._results import profiles
+
+pytestmark = pytest.mark.filterwarnings("ignore::dpfast.ConvergenceWarning")  # the runs are short
 
 
 def shares_shown(posterior):
