@@ -18,7 +18,7 @@ from dpfast._core import mixture
 from dpfast._core.state import State
 from dpfast._mcmc.problem import Problem
 from dpfast._mcmc.warmup import effort, strata, uncollapsed
-from dpfast._mcmc.warmup.climb import Climb
+from dpfast._mcmc.warmup.climb import LOCAL_CLUSTERS, Climb
 from dpfast._mcmc.warmup.cuts import cut_labels
 from dpfast._mcmc.warmup.merit import merit, n_major, noise
 from dpfast._mcmc.warmup.starts import cells, compact
@@ -29,6 +29,8 @@ MAX_CELLS = 400
 MAX_CELL_ROWS = 40_000  # beyond this, what the cells would find is large enough to be split off
 MOST_CUT_CLUSTERS = 8  # among more, the learned scale is tight enough for ordinary splits to find gaps
 MANY_COLUMNS = 32  # from here, switches that are nearly all on keep each other so, through their shared chance
+DISSOLVING_ROWS = 2000, 250_000  # among fewer, sweeps soon dissolve a cluster; more leave no new ones to dissolve
+FEWEST_JUDGED = 10  # rows of a cluster in the sample, to say whether it is hidden
 FINE_CELLS_NS = 2.5e7  # the most that the start from pairs of rows may cost
 ITERATIONS_A_CLIMB = 150  # a climb may cost about as much as this many usual iterations
 ITERATIONS_OF_RETRIES = 120  # and further tries on small data, this many of the longest
@@ -91,6 +93,8 @@ class _Search:
                 has_structure = n_major(state) > 1 or size > 100 * count
                 rivals_lose = before is not None and has_structure and n_major(state) <= 1.2 * n_major(carried)
             state = self._try_cuts(part, state)
+            if DISSOLVING_ROWS[0] <= size <= DISSOLVING_ROWS[1] and not is_growing:
+                state = self._try_dissolving(part, state)
             if size == fine:
                 state = self._try_fine_cells(part, state)
             # Groups that the family does not fit exactly take ever more clusters as the rows grow in number.
@@ -156,6 +160,33 @@ class _Search:
         climb.fit_hyperparameters()
         climb.relax(RELAXING_SWEEPS)
         return self._settle(climb)
+
+    def _try_dissolving(self, part: Problem, state: State) -> State:
+        """Give the rows of a cluster that lies under the others to them, for as long as that is an improvement.
+
+        Fewer rows may have favoured a cluster between two others. No merge with either one removes it.
+        """
+        while n_major(state) <= LOCAL_CLUSTERS and (hidden := self._most_hidden(part, state)) is not None:
+            others = np.arange(state.n_clusters) != hidden
+            labels = mixture.assign(state.family, state.clusters()[others], state.cluster_sizes()[others], self.rng)
+            climb = Climb(part, part.state(compact(labels), self.rng, state), self.watch)
+            climb.relax(RELAXING_SWEEPS)
+            if self._better(part, state, climb.state) is state:
+                break
+            count, state = n_major(state), climb.state
+            if n_major(state) >= count:
+                break
+        return state
+
+    def _most_hidden(self, part: Problem, state: State) -> int | None:
+        """Return the sizeable cluster that is the likeliest for fewest of its rows, if that is under half of them."""
+        rows = self.rng.choice(part.n_rows, DISSOLVING_ROWS[0], replace=False)
+        kernel, sizes = part.model.rough_kernel(part.take(np.sort(rows)).rows), state.cluster_sizes()
+        kernel.set_hyper(state.family.get_hyper())
+        likeliest = (mixture.log_scores(kernel, state.clusters()) + np.log(sizes)).argmax(axis=1)
+        expected = sizes * len(rows) / part.n_rows
+        won = np.where(expected >= FEWEST_JUDGED, np.bincount(likeliest, minlength=len(sizes)) / expected, 1)
+        return int(won.argmin()) if won.min() < 0.5 else None
 
     def _fine_cells_ns(self, size: int) -> float:
         costs = self.problem.model.costs
