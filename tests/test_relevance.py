@@ -311,3 +311,12 @@ def test_a_whole_block_can_be_idle():
 )
 def test_a_given_prior_has_no_switches(family):
     assert np.isnan(list(quick(hidden_groups(4, 8).round(), family).relevance.values())).all()
+
+
+def test_a_column_that_others_plainly_predict_is_never_idle():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 8))
+    x[100:, 0] += 8
+    x[:, 1] += 0.1 * x[:, 0]  # too little to pay for its covariances in every draw
+    relevance = dpfast.sample(x, draws=100, chains=2, warmup=32, rng=0).relevance
+    assert relevance[0] == relevance[1] == 1 and max(relevance[column] for column in range(2, 8)) < 0.5

@@ -18,5 +18,6 @@ class SelectiveGaussian(Selective):
         prior_of: Callable[[tuple[int, ...]], GaussianPrior],
         scale_prior: tuple[float, float],
         idle_prior: tuple[float, float],
+        held: np.ndarray,
         **reading: Any,
     ) -> None: ...

@@ -105,7 +105,7 @@ class Block(Saved):
 
     @classmethod
     def of(cls, family: Family, table: Table) -> Block:
-        model = with_switches(family, family.bind(table), alone=False)
+        model = with_switches(family, family.bind(table), table, alone=False)
         row = model.encode(table.take(slice(1)))
         kernel = model.kernel(row, model.latent(row, np.random.default_rng(0)))
         sizes = kernel.width, kernel.n_parameters, kernel.n_hyper, len(kernel.statistic_columns)

@@ -17,7 +17,7 @@ def bind_family(family: Any, table: Table) -> Model:
         family = default_family(table)
     if not isinstance(family, Family):
         raise TypeError(f"family must be an instance of a family, such as dpfast.Gaussian(), not {family!r}")
-    return with_switches(family, family.bind(table), alone=True)
+    return with_switches(family, family.bind(table), table, alone=True)
 
 
 def default_family(table: Table) -> Family:

@@ -11,6 +11,7 @@ import numpy as np
 
 from dpfast._core.gaussian_prior import GaussianPrior
 from dpfast._core.selective_steps import SelectiveGaussian
+from dpfast._data.table import Table
 from dpfast.families._base import Family, Marginal, Model, Name, Rows
 from dpfast.families._gaussian import Gaussian, GaussianModel, default_dof_range, default_kappa
 from dpfast.families._measured_model import MeasuredModel
@@ -22,14 +23,24 @@ FEWEST_COLUMNS = 3  # of a whole table: one idle column hides nothing, and compo
 MAX_COLUMNS = 256  # setting all of them aside, one by one, takes time that grows as the fourth power
 KEPT_PRIORS = 64  # of a kernel: its switches mostly come back to a few states
 IDLE_PRIOR = 1.0, 3.0  # κ and ν: a row's worth of the column's centre, and three of its spread
+SCREENED_ROWS = 5000  # show any correlation that matters
+DEPENDENCE_LEVEL = 0.001  # the chance that some column of a table of noise is taken to depend on the others
+GROSS_DEVIATIONS, RIDGE = 10, 1e-8  # so that neither an outlier nor a near copy upsets that test
 LEAST_LOADING = 1e-6  # below this, a column that others determine does not depend on one of them
 
 
-def with_switches(family: Family, model: Model, *, alone: bool) -> Model:
+def with_switches(family: Family, model: Model, table: Table, *, alone: bool) -> Model:
     """Give switches to the model of a `Gaussian` whose whole prior is the default. `alone`: it is the only block."""
+    if not isinstance(family, Gaussian):
+        return model
+    rows = model.encode(table.take(slice(None, None, 1 + table.n_rows // SCREENED_ROWS)))
     if isinstance(model, MeasuredModel):
-        return replace(model, model=with_switches(family, model.model, alone=alone))
-    if not (isinstance(family, Gaussian) and isinstance(model, GaussianModel) and type(model) is GaussianModel):
+        return replace(model, model=_with_switches(family, model.model, model.latent_rows(rows).points, alone))
+    return _with_switches(family, model, rows, alone)
+
+
+def _with_switches(family: Gaussian, model: Model, values: np.ndarray, alone: bool) -> Model:
+    if not (isinstance(model, GaussianModel) and type(model) is GaussianModel):
         return model
     d = model.space.rank
     is_default = all(value is None for value in (family.mean, family.kappa, family.dof, family.scale))
@@ -42,7 +53,25 @@ def with_switches(family: Family, model: Model, *, alone: bool) -> Model:
         dof_ranges=excess + np.c_[: d + 1],
         kappa_caps=np.array([default_kappa(r).upper for r in counts]),
         idle_prior=IDLE_PRIOR,
+        dependent=_dependent(model.space.coordinates(values)),
     )
+
+
+def _dependent(z: np.ndarray) -> np.ndarray:
+    """Mark the columns that the others plainly predict, by the F test of their regression on them.
+
+    Such a column is not idle. Yet its covariances can cost about as much as they gain, and its switch then seldom
+    flips, so that chains disagree.
+    """
+    from scipy.special import betainc
+
+    n, d = z.shape
+    if not 1 < d < n - 1:
+        return np.zeros(d, bool)
+    z = np.clip(np.nan_to_num(z), -GROSS_DEVIATIONS, GROSS_DEVIATIONS)
+    scatter = np.cov(z, rowvar=False) + RIDGE * np.eye(d)
+    unexplained = np.minimum(1 / (scatter.diagonal() * np.linalg.inv(scatter).diagonal()), 1)
+    return betainc((n - d) / 2, (d - 1) / 2, unexplained) < DEPENDENCE_LEVEL / d
 
 
 def _fields(model: GaussianModel) -> dict[str, Any]:
@@ -60,6 +89,7 @@ class SelectiveGaussianModel(GaussianModel):
     dof_ranges: np.ndarray = field(kw_only=True)
     kappa_caps: np.ndarray = field(kw_only=True)
     idle_prior: tuple[float, float] = field(kw_only=True)
+    dependent: np.ndarray = field(kw_only=True)  # the coordinates whose switches are held on
 
     def kernel(self, rows: np.ndarray, latent: Rows = None) -> SelectiveGaussian:
         hyper, prior = self._compiled_prior
@@ -72,6 +102,7 @@ class SelectiveGaussianModel(GaussianModel):
             prior_of=lru_cache(KEPT_PRIORS)(lambda relevant: GaussianPrior(**self._prior_arguments(relevant))),
             scale_prior=(self.scale_weight, self.scale_mean),
             idle_prior=self.idle_prior,
+            held=self.dependent.astype(np.intc),
             latent=latent,
             **self._reading,
         )
@@ -107,7 +138,9 @@ class SelectiveGaussianModel(GaussianModel):
             return np.hstack([smaller.hyper(gaussian), *(part[:, inner] for part in by_column)])
 
         ranges, caps = self.dof_ranges[: len(at) + 1], self.kappa_caps[: len(at) + 1]
-        model = replace(self, dof_ranges=ranges, kappa_caps=caps, **_fields(smaller.model))
+        model = replace(
+            self, dof_ranges=ranges, kappa_caps=caps, dependent=self.dependent[inner], **_fields(smaller.model)
+        )
         return Marginal(model, smaller.statistics, project)
 
     def n_learned_at(self, hyper: np.ndarray) -> int:

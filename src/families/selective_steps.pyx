@@ -15,7 +15,7 @@ which the switch itself does not affect, and its ratio allows for the chances in
 import numpy as np
 
 cimport cython
-from libc.math cimport M_LN2, M_PI, exp, log, sqrt
+from libc.math cimport INFINITY, M_LN2, M_PI, exp, log, pow, sqrt
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
@@ -28,6 +28,7 @@ from dpfast._core.variates cimport gamma, normal, uniform
 
 cdef double HOPELESS_TRIES = 0.03  # in a step, over all columns: of jumps that the rough Bayes factor is against
 cdef double CLUSTER_CHARGE = 2     # in that factor, nats for each cluster: below the true charge, to err towards trying
+cdef double DISCOUNT = 0.1         # on its logarithm where it favours a column, which it overstates by tens of nats
 cdef double CAUTION = 0.7          # a residual variance is proposed as if from this share of the rows
 
 cdef enum:  # the columns of `limits`
@@ -37,6 +38,7 @@ cdef enum:  # the columns of `limits`
 @cython.final
 cdef class SelectiveGaussian(Selective):
     cdef const double[:, ::1] limits
+    cdef const int[::1] held
     cdef object prior_of
     cdef double scale_weight, scale_mean, idle_kappa, idle_dof
     cdef int[::1] order          # the other relevant columns, and then the one whose switch is being stepped
@@ -47,17 +49,19 @@ cdef class SelectiveGaussian(Selective):
     cdef double[::1] room, guide, row, coefficients, work
     cdef double guide_variance, guide_shape, guide_rate
 
-    def __init__(self, values, hyper, prior, widths=None, *, limits, prior_of, scale_prior, idle_prior, **reading):
+    def __init__(self, values, hyper, prior, widths=None, *, limits, prior_of, scale_prior, idle_prior, held,
+                 **reading):
         """`prior` is for all columns, and `prior_of(columns)` makes that of a tuple of them.
 
         limits       a row for each r from 0: the least and most ν, κ's cap, and the log of its gamma mass below that
         scale_prior  (w, c): a Wishart Φ has w + r degrees of freedom, and the mean c I
         idle_prior   (κ, ν): an idle σ² is inverse gamma(ν/2, ν/2), and its μ is N(0, σ²/κ)
+        held         flags the columns whose switches the prior holds on
         """
         Selective.__init__(self, values, hyper, prior, widths, **reading)
-        if limits.shape != (self.d + 1, 4):
+        if limits.shape != (self.d + 1, 4) or len(held) != self.d:
             raise ValueError("the prior does not match the data")
-        self.limits, self.prior_of = limits, prior_of
+        self.limits, self.prior_of, self.held = limits, prior_of, held
         self.scale_weight, self.scale_mean = scale_prior
         self.idle_kappa, self.idle_dof = idle_prior
         self.order, self.ranks, self.prior_columns = np.ones((3, self.d), np.intc)
@@ -73,8 +77,13 @@ cdef class SelectiveGaussian(Selective):
         if is_due or self.has_idle:
             self.pool(clusters, stride, count)
         for j in range(self.d if is_due else 0):
+            if self.held[j]:
+                if not self.switches.is_relevant[j]:  # only warm-up starts it so
+                    has_flipped |= self.jump(clusters, stride, count, j, INFINITY, rng)
+                    has_tried = True
+                continue
             odds = exp(self.rough_log_ratio(count, j))
-            try_on, try_off = self.chance(odds), self.chance(1 / odds)
+            try_on, try_off = self.chance(odds), self.chance(pow(odds, -DISCOUNT))
             if uniform(rng) < (try_off if self.switches.is_relevant[j] else try_on):
                 has_flipped |= self.jump(clusters, stride, count, j, log(try_off / try_on), rng)
                 has_tried = True
