@@ -4,7 +4,7 @@ import numpy as np
 
 cimport cython
 
-from dpfast._core.seating cimport draw_seat, take_seat, weigh_seats
+from dpfast._core.seating cimport draw_seat, leave_seat, take_seat, weigh_seats
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport below
 from dpfast._core.vector cimport TILE
@@ -97,20 +97,8 @@ cdef class Imputation(Move):
 
 
 cdef int reseat(State state, int row) except -1 nogil:
-    cdef Py_ssize_t slot = state.slot_of[state.names[row]]
-    cdef bint is_accurate = True
-    state.family.load(&row, 1)
-    state.sizes[slot] -= 1
-    state.drifted[slot] = True
-    state.prior.leave(row, state.names[row], state.sizes[slot])
-    if state.sizes[slot]:
-        is_accurate = state.family.shift(state.cluster(slot), 0, -1)
-    else:
-        state.close(slot)
-    if not is_accurate:
-        state.names[row] = state.name_of[state.n_clusters]  # rebuilt into the empty slot, which is then cleared
-        state.recount()
-
+    cdef int slot
+    leave_seat(state, row)
     state.family.forget(row)
     weigh_seats(state, row)
     slot = draw_seat(state)

@@ -20,7 +20,7 @@ from libc.string cimport memcpy
 from dpfast._core.family cimport Family
 from dpfast._core.observed cimport log_observed
 from dpfast._core.replay cimport Replay, stream
-from dpfast._core.seating cimport draw_seat, take_seat
+from dpfast._core.seating cimport draw_seat, leave_seat, take_seat
 from dpfast._core.state cimport Move, State
 from dpfast._core.variates cimport uniform
 from dpfast._core.vector cimport TILE, vector
@@ -74,19 +74,3 @@ cdef class Reseat(Move):
             log_observed(state.family, row, state.cluster(slot), stream(&self.replay, seed, slot))
         state.family.shift(state.cluster(slot), 0, 1)  # `log_observed` has left the row loaded
         return take_seat(state, row, slot)
-
-
-cdef Py_ssize_t leave_seat(State state, int row) noexcept nogil:
-    """Take a row out of its cluster, and return the slot to which it would go back: the empty one if it was alone."""
-    cdef Py_ssize_t slot = state.slot_of[state.names[row]]
-    state.family.load(&row, 1)
-    state.sizes[slot] -= 1
-    state.drifted[slot] = True
-    state.prior.leave(row, state.names[row], state.sizes[slot])
-    if not state.sizes[slot]:
-        state.close(slot)
-        return state.n_clusters
-    if not state.family.shift(state.cluster(slot), 0, -1):
-        state.names[row] = state.name_of[state.n_clusters]  # rebuilt into the empty slot, which is then cleared
-        state.recount()
-    return slot

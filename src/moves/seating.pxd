@@ -1,10 +1,26 @@
-# Seating one row that is in no cluster: what imputation and the evidence's bridge share.
+# Taking one row out of its cluster, and seating it again: for every move that handles rows one at a time.
 
 from libc.math cimport log
 
 from dpfast._core.state cimport State
 from dpfast._core.variates cimport uniform
 from dpfast._core.vector cimport TILE, vector
+
+
+cdef inline Py_ssize_t leave_seat(State state, int row) noexcept nogil:
+    """Take a row out of its cluster, and return the slot to which it would go back: the empty one if it was alone."""
+    cdef Py_ssize_t slot = state.slot_of[state.names[row]]
+    state.family.load(&row, 1)
+    state.sizes[slot] -= 1
+    state.drifted[slot] = True
+    state.prior.leave(row, state.names[row], state.sizes[slot])
+    if not state.sizes[slot]:
+        state.close(slot)
+        return state.n_clusters
+    if not state.family.shift(state.cluster(slot), 0, -1):
+        state.names[row] = state.name_of[state.n_clusters]  # rebuilt into the empty slot, which is then cleared
+        state.recount()
+    return slot
 
 
 cdef inline double weigh_seats(State state, int row) noexcept nogil:
