@@ -12,7 +12,8 @@ LEAST_ITERATION_NS = 55_000  # so that Python's share of an iteration stays smal
 USUAL_ITERATION_NS = 150_000  # a default run of this much is over in a moment, whatever the data
 SMALL_DATA_ITERATION_NS = 2_000_000  # a default chain then takes two or three seconds
 SMALL_ROWS = 600
-ROW_NS = 10  # what an iteration may spend on each row of large data, besides scoring it about once
+ROW_NS, ROW_SCORES = 10, 1.3  # what an iteration may spend on each row of large data: so long, and so many scores
+MOST_ROW_NS = 500  # in hundreds of columns few rows are in doubt, and more visits would move none
 
 # Measured on Gaussian data of 1 to 36 columns.
 VISIT_NS = 20  # loading a row and drawing its cluster
@@ -31,7 +32,8 @@ def smallness(n_rows: int) -> float:
 
 def usual_iteration_ns(problem: Problem) -> float:
     """Return the most that an iteration takes unless the chain mixes slowly. It does not grow with the clusters."""
-    return max(USUAL_ITERATION_NS, problem.n_rows * (ROW_NS + 1.3 * problem.model.costs.score))
+    row = min(ROW_NS + ROW_SCORES * problem.model.costs.score, MOST_ROW_NS)
+    return max(USUAL_ITERATION_NS, problem.n_rows * row)
 
 
 def patient_iteration_ns(n_rows: int) -> float:
