@@ -99,7 +99,7 @@ def _default_steps(problem: Problem, target: Target, tuning: Tuning) -> list[Ste
     split_merge.proposals = max(1, round(tuning.proposals))
     target.proposers.append(split_merge)
     steps = [Step(sweep, tuning.sweep_period) for sweep in sweeps]
-    if regions is not None and tuning.region_share:
+    if regions is not None:
         target.local_sweeps.append(LocalGibbs(regions, tuning.chances, tuning.region_share))
         steps.append(Step(target.local_sweeps[-1]))
     return [*steps, Step(split_merge, max(1, round(1 / tuning.proposals)))]

@@ -28,7 +28,7 @@ MOST_PERIOD = 16  # iterations, between steps on the hyperparameters
 FEWEST_PROPOSALS, MOST_PROPOSALS = 1 / 64, 1024  # in a round
 
 
-class Measured(NamedTuple):
+class StepCosts(NamedTuple):
     """What each step costs, in modelled nanoseconds, and the share of proposals that succeed."""
 
     full_sweep: float
@@ -55,7 +55,7 @@ def floor_chances(problem: Problem, state: State, chances: np.ndarray) -> None:
     np.maximum(chances, min(ALWAYS, int(256 * least)), out=chances)
 
 
-def measure(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> Measured:
+def measure(problem: Problem, state: State, chances: np.ndarray, plan: Plan | None = None) -> StepCosts:
     """Return the steps' costs: as `plan` has found them or, without one, as the state suggests."""
     n, count, costs, sizes = problem.n_rows, state.n_clusters + 1, problem.model.costs, state.cluster_sizes()
     eager = sizes[sizes <= default_large(n)].sum() / n  # rows of small clusters are always visited
@@ -72,7 +72,7 @@ def measure(problem: Problem, state: State, chances: np.ndarray, plan: Plan | No
         for local in plan.local_sweeps:
             local_visit = (local_visit + effort.sweep_ns(local.sweep, costs)) / (local.sweep.visits + 1)
     local_sweep = n * (SCANNING_NS + chance * local_visit) + count * SWAP_SCORES * costs.score
-    return Measured(full_sweep, local_sweep, proposal, success)
+    return StepCosts(full_sweep, local_sweep, proposal, success)
 
 
 def proposal_share(n_rows: int, success: float) -> float:
@@ -92,7 +92,7 @@ def latent_share(problem: Problem, state: State) -> float:
 
 
 def share_work(
-    problem: Problem, state: State, chances: np.ndarray, regions: np.ndarray | None, measured: Measured
+    problem: Problem, state: State, chances: np.ndarray, regions: np.ndarray | None, measured: StepCosts
 ) -> Tuning:
     """Return the default schedule. With `regions`, most sweeps are local, and a round takes only some of them."""
     share = proposal_share(problem.n_rows, measured.success)

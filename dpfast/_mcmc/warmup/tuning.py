@@ -85,7 +85,7 @@ def _retune(chain: Sampler, plan: Plan | None) -> None:
     chain.retune(shares.share_work(problem, state, chances, regions, measured))
 
 
-def _suits_local(chain: Sampler, measured: shares.Measured) -> bool:
+def _suits_local(chain: Sampler, measured: shares.StepCosts) -> bool:
     """Say whether there are many clusters, or a whole sweep is more than an iteration should take."""
     if chain.state.n_clusters < LOCAL_CLUSTERS and _suits_anchored(chain):
         return False
@@ -130,7 +130,7 @@ def _survey(state: State, *, small_only: bool) -> np.ndarray:
     return chances
 
 
-def _lengthen_iterations(chain: Sampler, measured: shares.Measured) -> None:
+def _lengthen_iterations(chain: Sampler, measured: shares.StepCosts) -> None:
     """Measure how slowly the chain mixes, and give an iteration as many rounds as that asks and the data allow."""
     problem, tuning = chain.problem, chain.tuning
     sweeps = measured.full_sweep / tuning.sweep_period
